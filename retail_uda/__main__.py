@@ -1,0 +1,4 @@
+from retail_uda.cli import main
+
+if __name__ == "__main__":
+    main()

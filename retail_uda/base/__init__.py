@@ -1,0 +1,1 @@
+"""What every layer shares: settings, photos, data sets, metrics and stored formats. No torch."""

@@ -1,0 +1,72 @@
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from tyro.conf import Positional, arg
+
+from retail_uda.base.files import write_bytes
+from retail_uda.base.progress import progress_bar
+from retail_uda.cli.options import ModelOptions, Switch, parse, printable
+from retail_uda.inference import Classifier, evaluate
+from retail_uda.inference.evaluation import Evaluation, compare
+from retail_uda.inference.report import percent, report_page
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(ModelOptions):
+    """Score a model on one folder of photos per product, or on difficulty levels that hold those."""
+
+    photos: Annotated[Positional[Path], arg(metavar="DIR")]
+    json: Switch = False
+    """Print one JSON object."""
+    report: Path | None = None
+    """Also write a self-contained HTML report here."""
+    against: Path | None = None
+    """An older model to compare with, product by product. Exits with 3 when MODEL is worse."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = parse(Options, "evaluate", arguments)
+    classifier = options.classifier()
+    older = replace(options, model=options.against).classifier() if options.against else None
+    evaluation = evaluate_with_progress(classifier, options.photos)
+    scores = evaluation.scores
+    if older:
+        scores["against"] = compare(evaluation, evaluate_with_progress(older, options.photos, allow_missing=True))
+    if options.report:
+        write_bytes(options.report, report_page(evaluation, classifier.info).encode(errors="replace"))
+    print(json.dumps(scores) if options.json else describe(scores))
+    if older and scores["against"]["worse"]:
+        sys.exit(3)
+
+
+def evaluate_with_progress(classifier: Classifier, photos: Path, allow_missing: bool = False) -> Evaluation:
+    with progress_bar(unit="photo") as bar:
+
+        def advance(_: int, total: int) -> None:
+            bar.total = total
+            bar.update()
+
+        return evaluate(classifier, photos, advance, allow_missing=allow_missing)
+
+
+def describe(scores: dict[str, Any]) -> str:
+    lines = [f"{'':8}{'images':>8}{'accuracy':>10}{'mean class':>12}{'accepted':>10}{'of them right':>15}"]
+    for name, group in (scores.get("levels", {}) | {"all": scores}).items():
+        figures = [percent(group[key]) for key in ("accuracy", "mean_class_accuracy", "coverage", "precision")]
+        lines.append(f"{name:8}{group['images']:>8}{figures[0]:>10}{figures[1]:>12}{figures[2]:>10}{figures[3]:>15}")
+    if scores["skipped"]:
+        lines.append(f"Skipped {scores['skipped']} that cannot be read.")
+    lines += ["", "By product, weakest first:"]
+    for product, own in sorted(scores["products"].items(), key=lambda item: item[1]["accuracy"]):
+        lines.append(f"{percent(own['accuracy']):>8} of {own['images']:<5} {printable(product)}")
+    if against := scores.get("against"):
+        verdict = "WORSE than" if against["worse"] else "Not worse than"
+        lines += ["", f"{verdict} model {against['model']}: {against['gained']} photos gained, {against['lost']} lost."]
+        for product, own in sorted(against["products"].items(), key=lambda item: item[1]["gained"] - item[1]["lost"]):
+            if own["gained"] != own["lost"]:
+                lines.append(f"{own['gained'] - own['lost']:>+8} of {own['images']:<5} {printable(product)}")
+    return "\n".join(lines)

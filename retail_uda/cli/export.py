@@ -1,0 +1,31 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+from retail_uda.cli.options import parse
+
+
+@dataclass(frozen=True)
+class Options:
+    """Write a finished run as one ONNX file, checked against torch on the run's photos."""
+
+    run: Annotated[Positional[Path], arg(metavar="RUN")]
+    out: Path
+    """The file to write."""
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    """fp16 is for GPUs, and int8 for CPUs."""
+    fold: bool = True
+    """Take in the shop's enrolled, renamed and removed products."""
+    shop: Path | None = None
+    """The shop's folder. By default the run's own."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = parse(Options, "export", arguments)
+    from retail_uda.export import export
+
+    export(options.run, options.out, options.precision, fold=options.fold, shop=options.shop)
+    print(options.out)

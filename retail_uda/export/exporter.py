@@ -1,0 +1,129 @@
+"""Export, and the checks that a file must pass before it takes its place."""
+
+import hashlib
+import logging
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import onnx
+import torch
+
+from retail_uda.base.errors import UserError, name_some
+from retail_uda.base.files import read_json, replacing
+from retail_uda.base.model_info import ModelInfo
+from retail_uda.base.photos import read_square
+from retail_uda.base.shop import Shop
+from retail_uda.export.graph import Standalone, build_graph
+from retail_uda.export.int8 import quantise
+from retail_uda.inference import Classifier
+from retail_uda.inference.runtime import Runtime
+from retail_uda.models.recogniser import Recogniser
+from retail_uda.training.run_folder import Record, RunFolder
+
+Precision = Literal["fp32", "fp16", "int8"]
+
+_FP32_SAMPLES = 16
+_FP32_TOLERANCE = 2e-3
+_LARGEST_LOSS = 0.005
+_LARGEST_COVERAGE_LOSS = 0.03
+log = logging.getLogger(__name__)
+
+
+def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = True, shop: Path | None = None) -> None:
+    """Write a finished run as one file. `fold` takes in what the shop has enrolled, renamed and removed."""
+    folder = RunFolder(run)
+    record, recogniser = folder.read_finished()
+    if out.suffix != ".onnx" or out.is_dir():
+        raise UserError(f"--out should name a file that ends in .onnx, not '{out}'.")
+    log.info("Exporting in %s.", precision)
+    info = _describe(record, recogniser, folder)
+    shop = shop or Shop.of_model(folder.model).folder
+    if fold and Shop(shop).version():
+        recogniser, info = _fold(recogniser, info, folder, shop)
+    module = Standalone(recogniser, record.settings)
+    paths = sorted(folder.samples.glob("*.jpg"))[: _FP32_SAMPLES if precision == "fp32" else None]
+    if not paths:
+        raise UserError(f"'{folder.samples}' has no photos to check the export on.")
+    samples = np.stack([read_square(path, info.side, info.resample) for path in paths])
+    with torch.no_grad():
+        expected = [
+            torch.cat(parts).numpy() for parts in zip(*map(module, torch.from_numpy(samples).split(8)), strict=True)
+        ]
+    if precision == "fp16":
+        recogniser.network.backbone.half()
+    model = build_graph(module)
+    if precision == "int8":
+        model = quantise(model)
+    info = replace(info, provenance=info.provenance | {"precision": precision})
+    identity = hashlib.sha256(model.SerializeToString() + repr(info.to_metadata()).encode()).hexdigest()[:12]
+    onnx.helper.set_model_props(model, replace(info, id=identity).to_metadata())
+    with replacing(out) as partial:
+        partial.write_bytes(model.SerializeToString())
+        found = Runtime(partial, "cpu").run(samples)
+        if precision == "fp32":
+            _require_equal(expected, found)
+        else:
+            _require_no_loss(expected, found, info, precision)
+
+
+def _describe(record: Record, recogniser: Recogniser, folder: RunFolder) -> ModelInfo:
+    settings, readout = record.settings, recogniser.readout
+    provenance = {"method": settings.method or "default", "backbone": record.architecture.name}
+    return ModelInfo(
+        id="",
+        products=record.products,
+        side=Standalone(recogniser, settings).side,
+        resample=settings.views.resample,
+        calibration=readout.calibration,
+        prototypes=readout.prototypes.numpy(),
+        prototype_products=readout.prototype_products,
+        details=record.details,
+        removed=record.removed,
+        enrolled_photos=record.enrolled_photos,
+        provenance=provenance | {"steps": record.steps, "seed": settings.seed, "versions": record.versions},
+        pictures=read_json(folder.pictures),
+    )
+
+
+def _fold(recogniser: Recogniser, info: ModelInfo, folder: RunFolder, shop: Path) -> tuple[Recogniser, ModelInfo]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model = folder.model
+        if not model.exists():
+            export(folder.path, model := Path(scratch, "model.onnx"), fold=False)
+        folded = Classifier(model, device="cpu", shop=shop).info
+    added = folded.products[len(info.products) :]
+    log.info("Folding in the shop folder '%s'%s.", shop, f", which adds {name_some(added)}" if added else "")
+    readout = replace(
+        recogniser.readout,
+        prototypes=torch.tensor(folded.prototypes),
+        prototype_products=folded.prototype_products,
+        calibration=folded.calibration,
+        head_scale=recogniser.readout.head_scale if len(folded.prototypes) == len(info.prototypes) else None,
+    )
+    return Recogniser(recogniser.network, readout).eval(), folded
+
+
+def _require_equal(expected: list[np.ndarray], found: list[np.ndarray]) -> None:
+    gap = np.max([np.abs(ours - theirs).max() for ours, theirs in zip(expected, found, strict=True)])
+    if not gap <= _FP32_TOLERANCE:
+        raise UserError(f"The exported model differs from torch by {gap:.2g} on the run's photos. Nothing was written.")
+
+
+def _require_no_loss(expected: list[np.ndarray], found: list[np.ndarray], info: ModelInfo, precision: str) -> None:
+    exact, rough = expected[0], found[0]
+    agreement = np.mean(exact.argmax(1) == rough.argmax(1))
+    # By fp32's own probabilities, so that flipping a toss-up costs nothing and flipping a sure answer costs it all.
+    loss = np.mean(exact.max(1) - exact[np.arange(len(exact)), rough.argmax(1)])
+    before, after = (
+        np.mean(outputs[0].max(1) * outputs[2] >= info.calibration.accept) for outputs in (expected, found)
+    )
+    summary = (
+        f"{precision} agrees with fp32 on {agreement:.1%} of {len(exact)} photos, for an expected loss of "
+        f"{100 * loss:.2f} points, and accepts {after:.1%} where fp32 accepts {before:.1%}."
+    )
+    if not (np.isfinite(rough).all() and loss <= _LARGEST_LOSS and before - after <= _LARGEST_COVERAGE_LOSS):
+        raise UserError(f"{summary} That is a real loss, so nothing was written. Export in fp32.")
+    log.info("%s", summary)

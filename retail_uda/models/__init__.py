@@ -1,0 +1,1 @@
+"""Networks: the timm backbone, as it is, and the heads."""

@@ -1,0 +1,1 @@
+"""Pictures made by rule: hands, blur, cut-outs and store scenes. No torch."""

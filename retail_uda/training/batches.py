@@ -1,0 +1,111 @@
+"""What the loader makes: each step's photos, as a function of the seed, the step and the rank alone."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from torch.utils.data import Dataset
+
+from retail_uda.base.cache import SIDE
+from retail_uda.base.photos import Pixels
+from retail_uda.base.settings import Level, Settings
+from retail_uda.synthesis.levels import Degrader
+from retail_uda.synthesis.scenes import CutOut, jiggle, resize, stage
+from retail_uda.training.data import TrainingData
+
+_TIGHT_SCENES = 0.4
+_PLAIN_PHOTOS = 0.03
+
+
+def seeded(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
+    """An independent stream for each purpose and each tuple of numbers."""
+    return np.random.default_rng([seed, int.from_bytes(purpose.encode()), *map(int, numbers)])
+
+
+class Painter:
+    """Single views of products and of crops, at one size."""
+
+    def __init__(self, data: TrainingData, side: int) -> None:
+        self.data, self.side = data, side
+        self._degrader = Degrader(data.hands, side)
+
+    def product(self, product: int, rng: np.random.Generator) -> Pixels:
+        row = rng.choice(self.data.rows_by_product[product])
+        if rng.random() < _PLAIN_PHOTOS:
+            return self.plain(row)
+        return self.scene(self.data.cut_out(row), rng)
+
+    def plain(self, row: int) -> Pixels:
+        return resize(self.data.source.read([row])[0], self.side)
+
+    def scene(self, product: CutOut, rng: np.random.Generator) -> Pixels:
+        store_crop = self.data.crop(int(rng.integers(self.data.crop_count))) if self.data.crop_count else None
+        return stage(product, store_crop, self.side, rng.random() < _TIGHT_SCENES, rng)
+
+    def crop(self, row: int, rng: np.random.Generator | None = None) -> Pixels:
+        """A store crop as it is or, given `rng`, as another frame might have caught it."""
+        return jiggle(self.data.crop(row), self.side, rng) if rng else resize(self.data.crop(row), self.side)
+
+    def degrade(self, image: Pixels, levels: tuple[Level, ...], rng: np.random.Generator) -> Pixels:
+        return self._degrader(image, levels[rng.integers(len(levels))], rng)
+
+
+class Batch(NamedTuple):
+    images: np.ndarray
+    """Source photos, then store crops."""
+    labels: np.ndarray
+    crop_labels: np.ndarray
+    """Pseudo-labels, or -1."""
+
+
+class Batches(Dataset):
+    def __init__(self, data: TrainingData, settings: Settings, crop_labels: np.ndarray, rank: int, ranks: int) -> None:
+        self.data, self.settings, self.crop_labels, self.rank, self.ranks = data, settings, crop_labels, rank, ranks
+        self.scenes = settings.views.kind == "scenes"
+        self.painter = Painter(data, settings.model.side if self.scenes else SIDE)
+        self.pool = np.flatnonzero(crop_labels >= 0)
+        # Halfway to balance: rare products are drawn more often, but a stray label is not blown up.
+        weights = np.bincount(crop_labels[self.pool])[crop_labels[self.pool]] ** -0.5
+        self.pool_weights = weights / weights.sum()
+        self.crops = settings.batch_size if settings.terms and data.crop_count else 0
+        if settings.terms == ["self_training"]:
+            # A handful of labelled crops must not fill half of every batch.
+            self.crops = min(self.crops, ranks * -(-len(self.pool) // (4 * ranks)))
+        self.sources = 2 * settings.batch_size - self.crops if self.scenes else settings.batch_size
+
+    def __getitem__(self, step: int) -> Batch:
+        seed, levels, painter = self.settings.seed, self.settings.views.levels, self.painter
+        levels = ("O",) if self.settings.ships_its_levels else levels
+        rng = seeded(seed, "views", step, self.rank)
+        if len(self.pool):
+            crop_rows = seeded(seed, "pool", step).choice(self.pool, self.crops, p=self.pool_weights)
+        else:
+            crop_rows = shuffled_rows(seed, "target", self.data.crop_count, self.crops, step)
+        crop_rows = crop_rows[self.rank :: self.ranks]
+        if self.scenes:
+            labels = shuffled_rows(seed, "products", len(self.data.products), self.sources, step)[
+                self.rank :: self.ranks
+            ]
+            views = [painter.product(label, rng) for label in labels] + [painter.crop(row, rng) for row in crop_rows]
+            images = [painter.degrade(view, levels, rng) for view in views]
+        else:
+            rows = shuffled_rows(seed, "source", len(self.data.source), self.sources, step)[self.rank :: self.ranks]
+            labels = self.data.labels[rows]
+            images = [painter.degrade(photo, levels, rng) for photo in self.data.source.read(rows)]
+            images += [self.data.crop(row) for row in crop_rows]
+        return Batch(np.stack(images), labels, self.crop_labels[crop_rows])
+
+
+def shuffled_rows(seed: int, purpose: str, count: int, batch: int, step: int) -> np.ndarray:
+    """A step's rows, as a loader gives them that shuffles and drops the last short batch. Small sets repeat."""
+    if not batch:
+        return np.zeros(0, np.int64)
+    repeats = -(-batch // count)
+    epoch, place = divmod(step, count * repeats // batch)
+    return _epoch_order(seed, purpose, count, repeats, epoch)[place * batch : (place + 1) * batch]
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: int, purpose: str, count: int, repeats: int, epoch: int) -> np.ndarray:
+    rng = seeded(seed, purpose, epoch)
+    return np.concatenate([rng.permutation(count) for _ in range(repeats)])

@@ -1,0 +1,110 @@
+"""One step of any method, and the state that steps change."""
+
+import torch
+from accelerate.utils import broadcast
+from torch import Tensor, nn
+
+from retail_uda.base.settings import Settings
+from retail_uda.models.network import Network
+from retail_uda.training import views
+from retail_uda.training.batches import Batch, Batches, Painter, seeded
+from retail_uda.training.cluster import Cluster
+from retail_uda.training.data import TrainingData
+from retail_uda.training.objective import Objective
+from retail_uda.training.pseudo_labels import choose_labels, neighbour_graph
+from retail_uda.training.run_folder import Checkpoint
+from retail_uda.training.terms import SelfTrainingTerm
+from retail_uda.training.terms.base import Step
+from retail_uda.training.updates import Updater
+
+# A block keeps about this many tensors of its tokens' size for the backward pass.
+_TENSORS_PER_BLOCK = 20
+
+
+class Trainer:
+    def __init__(self, network: Network, data: TrainingData, settings: Settings, cluster: Cluster) -> None:
+        self.network, self.data, self.settings, self.cluster = network, data, settings, cluster
+        self.objective = Objective(network, settings, torch.from_numpy(data.staff_labels)).to(cluster.device)
+        network.bf16 = cluster.bf16
+        machine = settings.machine
+        network.backbone.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
+        if machine.compile == "on" or (machine.compile == "auto" and cluster.on_gpu):
+            # A machine without a C compiler still trains.
+            torch._dynamo.config.suppress_errors = machine.compile == "auto"
+            for block in network.backbone.vit.blocks:
+                block.compile()
+        self.updater = Updater(
+            self.objective, cluster.accelerator.prepare(self.objective), settings, cluster.accelerator
+        )
+
+    def batches(self) -> Batches:
+        """The batches under the present crop labels."""
+        crop_labels = self.objective.crop_labels
+        for term in self.objective.each_term():
+            if isinstance(term, SelfTrainingTerm):
+                term.use(crop_labels)
+        return Batches(
+            self.data, self.settings, crop_labels.cpu().numpy().copy(), self.cluster.rank, self.cluster.ranks
+        )
+
+    def step(self, number: int, steps: int, batch: Batch) -> dict[str, Tensor]:
+        """Move the weights once. The losses and notes that come back are still on the device."""
+        self.objective.train()
+        step = self.draw(number, steps, batch)
+        losses = self.updater(step)
+        if self.cluster.ranks > 1:
+            for norm in self.objective.modules():
+                if isinstance(norm, nn.BatchNorm1d):
+                    broadcast(list(norm.buffers()))
+        for term in self.objective.each_term():
+            term.after_step(step, self.objective)
+        return {f"loss/{name}": loss for name, loss in losses.items()} | step.notes
+
+    def draw(self, number: int, steps: int, batch: Batch) -> Step:
+        rng, side = seeded(self.settings.seed, "step", number, self.cluster.rank), self.settings.model.side
+        torch.manual_seed(int(rng.integers(2**63)))
+        pixels, labels, crop_labels = (
+            torch.as_tensor(part).to(self.cluster.device, non_blocking=True) for part in batch
+        )
+        images = views.to_floats(pixels)
+        if self.settings.views.kind == "random-crop":
+            images = views.random_resized_crop(images, side, rng, flip=True)
+        elif self.settings.views.kind == "centre-crop":
+            images = views.random_flip(views.centre_crop(images, side), rng)
+        step = Step(number, number / max(steps, 1), rng, {"source": images[: len(labels)]}, labels, crop_labels)
+        if len(crop_labels):
+            step.views["target"] = images[len(labels) :]
+            for term in self.objective.each_term():
+                term.draw(step, self.network)
+        return step
+
+    def label_crops(self, share: float) -> Tensor:
+        """What the model now takes each store crop for, or -1 where it is not among the confident `share`."""
+        network, painter = self.network.eval(), Painter(self.data, self.settings.model.side)
+        features = self.cluster.map_images(network.features, painter.crop, self.data.crop_count)
+        with torch.no_grad():
+            probabilities = network.head(features.to(self.cluster.device)).logits.softmax(1).cpu()
+        return choose_labels(probabilities, neighbour_graph(features), self.objective.sure_labels.cpu(), share)
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}
+        for name, parameter in self.objective.named_parameters():
+            tensors |= {
+                f"optimizer.{name}/{key}": value for key, value in self.updater.optimizer.state[parameter].items()
+            }
+        return tensors
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        self.objective.load_state_dict(checkpoint.part("objective."))
+        parameters, state = dict(self.objective.named_parameters()), self.updater.optimizer.state
+        state.clear()
+        for name, value in checkpoint.part("optimizer.").items():
+            parameter, _, key = name.partition("/")
+            state[parameters[parameter]][key] = value.to(self.cluster.device)
+
+    def _fits(self) -> bool:
+        backbone = self.network.backbone
+        batches = 2 + sum(term.extra_views for term in self.objective.each_term())
+        images = batches * self.settings.batch_size // self.cluster.ranks
+        values = images * backbone.vit.patch_embed.num_patches * backbone.width * backbone.depth * _TENSORS_PER_BLOCK
+        return values * (2 if self.cluster.bf16 else 4) < 0.6 * self.cluster.memory
