@@ -40,7 +40,7 @@ def train(settings: Settings) -> Path | None:
             log.info("This run has finished already.")
         else:
             Loop(record, run, cluster, started).train(checkpoint)
-        cluster.accelerator.end_training()
+        cluster.close()
         if not cluster.is_main:
             return None
         if not run.model.exists():
@@ -75,7 +75,7 @@ def _differences(record: Record, settings: Settings) -> list[str]:
 
 def _require_same_photos(record: Record, run: RunFolder) -> None:
     found = find_photos(record.settings, run)
-    changed = [f"{name} photos" for name, digest in found.digests().items() if digest != record.digests[name]]
+    changed = [name for name, digest in found.digests().items() if digest != record.digests[name]]
     if changed:
         raise UserError(
             f"The run '{run.path}' has finished, but its {' and '.join(changed)} have changed since, and its model "

@@ -13,7 +13,7 @@ import numpy as np
 from filelock import FileLock
 
 from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.files import read_json, replacing, write_json
+from retail_uda.base.files import file_version, read_json, replacing, write_json
 from retail_uda.base.folders import PhotoSet
 from retail_uda.base.photos import Pixels, Resample, read_photo, squash
 from retail_uda.base.progress import progress_bar
@@ -81,8 +81,7 @@ def _file_digest(path: str) -> bytes:
 def _cache_key(photos: PhotoSet, resample: Resample) -> str:
     key = hashlib.sha256(ascii((SIDE, resample, photos.products, photos.levels)).encode())
     for path in photos.paths:
-        stat = os.stat(path) if os.path.exists(path) else None
-        key.update(ascii((path, stat and (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))).encode())
+        key.update(ascii((path, file_version(path))).encode())
     return key.hexdigest()[:20]
 
 

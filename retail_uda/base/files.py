@@ -39,6 +39,15 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, json.dumps(content, indent=1).encode())
 
 
+def file_version(path: str | Path) -> tuple[int, ...] | None:
+    """Differs whenever the file has been written or replaced. None where there is no file."""
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())

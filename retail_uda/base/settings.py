@@ -77,6 +77,8 @@ class SelfTraining:
     rounds: AtLeastOne = 5
     last_share: Share = 0.9
     """The share of each product's crops that the last round takes."""
+    threshold: Share = 0.6
+    """The confidence that a crop needs."""
     most_crops: AtLeastOne = 4000
     """A larger store is sampled. This also holds for the warm start."""
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from retail_uda.base.errors import UserError, check_format
-from retail_uda.base.files import read_json, write_bytes, write_json
+from retail_uda.base.files import file_version, read_json, write_bytes, write_json
 from retail_uda.base.folders import PhotoSet, is_visible, product_id
 
 SHOP_FORMAT = 1
@@ -56,11 +56,7 @@ class Shop:
 
     def version(self) -> tuple[int, ...] | None:
         """Differs after every change."""
-        try:
-            stat = self._index.stat()
-        except FileNotFoundError:
-            return None
-        return stat.st_ino, stat.st_mtime_ns, stat.st_size
+        return file_version(self._index)
 
     def read(self) -> ShopState:
         if not self._index.exists():

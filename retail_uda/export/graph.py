@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from typing import Any
 
 import onnx
 import torch
@@ -50,7 +51,8 @@ def build_graph(module: Standalone) -> onnx.ModelProto:
     model = program.model_proto
     graph = model.graph
     # These hold stack traces, with this machine's paths.
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     return model

@@ -17,6 +17,11 @@ STYLE = Path(__file__).with_name("report.css")
 _WEAKEST, _MISTAKES = 8, 24
 
 
+def as_text(text: str) -> str:
+    """Safe in HTML, and in the templates that Gradio passes HTML through."""
+    return escape(text).translate({ord(letter): f"&#{ord(letter)};" for letter in "{}$`"})
+
+
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
@@ -34,7 +39,7 @@ def report_body(evaluation: Evaluation, info: ModelInfo) -> str:
     scores, outcomes = evaluation.scores, evaluation.outcomes
 
     def named(product: str) -> str:
-        return escape(name_of(product, info))
+        return as_text(name_of(product, info))
 
     tiles = {
         f"right, of {scores['images']} photos": scores["accuracy"],

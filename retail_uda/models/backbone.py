@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from timm.layers import Attention
@@ -71,7 +72,7 @@ class Backbone(nn.Module):
         return torch.cat([run(chunk) for chunk in tokens.chunk(chunks)])
 
 
-def _class_token_only(block: Block, tokens: Tensor) -> Tensor:
+def _class_token_only(block: Any, tokens: Tensor) -> Tensor:
     """The block's output for the class token, which is all that the head reads. Exact, and a twelfth less work."""
     attention = block.attn
     heads = attention.qkv(block.norm1(tokens)).unflatten(-1, (3, attention.num_heads, -1))

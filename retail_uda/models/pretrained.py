@@ -25,7 +25,7 @@ class Architecture:
     """Enough to build the network again without its pretrained weights."""
 
     name: str
-    options: dict[str, int] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
 

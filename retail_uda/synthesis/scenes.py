@@ -8,6 +8,7 @@ import numpy as np
 from retail_uda.base.photos import Pixels
 from retail_uda.synthesis.hands import blend
 
+_POOR_LIGHT = 0.2
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]], np.float32)
 
 
@@ -49,7 +50,8 @@ def stage(product: CutOut, store_crop: Pixels | None, side: int, tight: bool, rn
     scene = backdrop(store_crop, side, rng)
     if not tight and rng.random() < 0.5:
         scene = _add_flank(scene, pixels, (corners + 0.5) * side, rng)
-    return blend(scene, cv2.warpPerspective(pixels, warp, (side, side)))
+    scene = blend(scene, cv2.warpPerspective(pixels, warp, (side, side)))
+    return in_poor_light(scene, rng) if rng.random() < _POOR_LIGHT / 2 else scene
 
 
 def backdrop(store_crop: Pixels | None, side: int, rng: np.random.Generator) -> Pixels:
@@ -86,7 +88,15 @@ def jiggle(store_crop: Pixels, side: int, rng: np.random.Generator) -> Pixels:
     corners += rng.normal(0, 0.05, 2)
     warp = cv2.getPerspectiveTransform(np.float32((_CORNERS + 0.5) * side), np.float32((corners + 0.5) * side))
     moved = cv2.warpPerspective(resize(store_crop, side), warp, (side, side), borderMode=cv2.BORDER_REFLECT)
-    return _grade(moved, np.exp(rng.normal(0, 0.18) + rng.normal(0, 0.04, 3)), rng)
+    graded = _grade(moved, np.exp(rng.normal(0, 0.18) + rng.normal(0, 0.04, 3)), rng)
+    return in_poor_light(graded, rng) if rng.random() < _POOR_LIGHT else graded
+
+
+def in_poor_light(image: Pixels, rng: np.random.Generator) -> Pixels:
+    """Dim, off-colour, and smeared by the long exposure that comes with that."""
+    smear = np.maximum(rng.permutation([rng.uniform(0, 0.16), 0.015]) * len(image), 1).astype(int)
+    gain = rng.uniform(0.2, 0.7) * np.exp(rng.normal(0, 0.12, 3))
+    return cv2.transform(cv2.blur(image, smear.tolist()), np.diag(gain))
 
 
 def resize(square: Pixels, side: int) -> Pixels:

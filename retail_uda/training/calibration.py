@@ -25,7 +25,8 @@ _LEVELS: tuple[Level, ...] = ("O", "O", "O", "E", "M", "H")
 _MOST_CROPS = 1500
 _STRANGERS = 192
 _PRECISION = 0.99
-_LOWEST_ACCEPTED = 0.5
+# Synthetic views are easier than real crops, and drawn strangers less varied than real ones.
+_LOWEST_ACCEPTED = 0.9
 
 
 @dataclass(frozen=True)
@@ -140,4 +141,4 @@ def _thresholds(
     precise = scoring.lowest_safe_confidence(confidences.numpy(), right.numpy(), _PRECISION)
     unfamiliar = scoring.familiarity(torch, non_products, non_products, curve)
     accept = max(_LOWEST_ACCEPTED, 1.0 if precise is None else precise, float(unfamiliar.max()))
-    return replace(curve, accept=accept, known=min(float(unfamiliar.quantile(0.95)), 0.5))
+    return replace(curve, accept=accept, known=min(float(unfamiliar.quantile(0.99)), 0.5))

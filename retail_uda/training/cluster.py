@@ -60,6 +60,9 @@ class Cluster:
             return torch.cuda.get_device_properties(self.device).total_memory
         return psutil.virtual_memory().total
 
+    def close(self) -> None:
+        self.accelerator.end_training()
+
     def on_main(self, work: Callable[[], T]) -> T:
         """Run on the first process alone. All get the result, or the same error."""
         if self.ranks == 1:

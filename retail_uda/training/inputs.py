@@ -1,5 +1,6 @@
 """From settings to photos: finding, checking and decoding what a run is given."""
 
+import hashlib
 import io
 import logging
 from dataclasses import dataclass, field
@@ -36,7 +37,8 @@ class Found:
     shop_state: ShopState = field(default_factory=ShopState)
 
     def digests(self) -> dict[str, str]:
-        return {name: content_digest(self.sets[name]) for name in TRAINED_ON}
+        table = hashlib.sha256(ascii(self.details).encode()).hexdigest()
+        return {f"{name} photos": content_digest(self.sets[name]) for name in TRAINED_ON} | {"products.csv rows": table}
 
 
 def check_settings(settings: Settings) -> None:
@@ -111,16 +113,17 @@ def begin_run(settings: Settings, run: RunFolder) -> Record:
     _check_decoded(found, caches)
     entries = found.shop_state.products
     products = sorted(set(found.sets["source"].products))
+    details = dict(found.details)
     for product in products:
         if product in entries and (name := entries[product].name):
-            found.details.setdefault(product, {})["name"] = name
+            details[product] = details.get(product, {}) | {"name": name}
     if enrolled := {product: entry.photos for product, entry in entries.items() if entry.photos}:
         log.info("Taking in the enrolled photos of %s.", name_some(enrolled))
     return Record(
         settings,
         architecture,
         products,
-        found.details,
+        details,
         run.relative(found.shop.folder) if found.shop else None,
         [product for product in products if product in entries and entries[product].removed],
         enrolled,

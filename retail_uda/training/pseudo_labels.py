@@ -12,7 +12,7 @@ _ROWS_AT_ONCE = 512
 def neighbour_graph(features: Tensor) -> Tensor:
     """A sparse matrix that averages each crop with its neighbours. No dense crops-by-crops matrix is made."""
     count = len(features)
-    directions = functional.normalize(features - features.mean(0))
+    directions = functional.normalize((features - features.mean(0)) / (features.std(0, correction=0) + 1e-6))
     nearest = [(rows @ directions.T).topk(min(_NEIGHBOURS + 1, count)) for rows in directions.split(_ROWS_AT_ONCE)]
     weights = torch.cat([part.values for part in nearest]).clamp_min(1e-3).pow(3).flatten().repeat(2)
     others = torch.cat([part.indices for part in nearest])
@@ -22,9 +22,12 @@ def neighbour_graph(features: Tensor) -> Tensor:
     return torch.sparse_coo_tensor(edges, weights, (count, count), check_invariants=True).coalesce()
 
 
-def choose_labels(probabilities: Tensor, graph: Tensor, sure_labels: Tensor, share: float) -> Tensor:
+def choose_labels(
+    probabilities: Tensor, graph: Tensor, sure_labels: Tensor, share: float, threshold: float = 0
+) -> Tensor:
     """Label the most confident `share` of the crops given to each product, and the others -1.
 
+    Past a product's first two, a crop also needs `threshold`: a doubtful label, once trained on, is never undone.
     Nothing pushes the products toward equal counts: real stores are skewed, and some products never sell.
     """
     classes, is_sure = probabilities.shape[1], sure_labels >= 0
@@ -37,7 +40,8 @@ def choose_labels(probabilities: Tensor, graph: Tensor, sure_labels: Tensor, sha
     order = order[labels[order].argsort(stable=True)]
     counts = labels.bincount(minlength=classes)
     places = torch.empty_like(order).index_put((order,), torch.arange(len(order))) - (counts.cumsum(0) - counts)[labels]
-    return labels.where(is_sure | (places < share * counts[labels]), -1)
+    chosen = (places < share * counts[labels]) & ((confidences >= threshold) | (places < 2))
+    return labels.where(is_sure | chosen, -1)
 
 
 def growing_shares(rounds: int, last: float) -> list[float]:

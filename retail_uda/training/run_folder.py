@@ -102,7 +102,8 @@ class RunFolder:
         if not stored:
             return None
         stored["settings"] = Settings().changed(stored["settings"])
-        return Record(**stored | {"architecture": Architecture(**stored["architecture"])})
+        stored["architecture"] = Architecture(**stored["architecture"])
+        return Record(**stored)
 
     def write_record(self, record: Record) -> None:
         write_json(self._record, {"format": RUN_FORMAT} | asdict(record) | {"settings": record.settings.flat()})

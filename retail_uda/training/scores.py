@@ -9,7 +9,6 @@ from torch import Tensor
 
 from retail_uda.base.cache import PhotoCache
 from retail_uda.base.metrics import Outcome, score
-from retail_uda.base.photos import Pixels
 from retail_uda.base.settings import Settings
 from retail_uda.synthesis.scenes import resize
 from retail_uda.training import views
@@ -27,21 +26,17 @@ def score_photos(
     negatives: bool,
 ) -> dict[str, Any]:
     """Accuracy and, if asked, the accuracy and the true class's mean probability on P-Shuffled photos."""
-    side, truths = settings.model.side, photos.photos.products
+    truths = photos.photos.products
     levels = photos.photos.levels or [""] * len(photos)
     columns = {product: column for column, product in enumerate(products)}
 
-    def paint(row: int) -> Pixels:
-        return photos.read([row])[0] if settings.centre_crops else resize(photos.read([row])[0], side)
-
     def answer(shuffled: bool) -> tuple[dict[str, Any], np.ndarray]:
         def work(images: Tensor, rows: range) -> Tensor:
-            images = views.centre_crop(images, side) if settings.centre_crops else images
             probabilities = predict(negative_views(images, rows.start) if shuffled else images).cpu()
             of_truth = probabilities[torch.arange(len(rows)), [columns[truths[row]] for row in rows]]
             return torch.stack([probabilities.argmax(1), of_truth], dim=1)
 
-        answers, of_truth = cluster.map_rows(work, paint, len(photos)).T
+        answers, of_truth = map_test_views(work, photos, settings, cluster).T
         rows = zip(truths, answers.long().tolist(), levels, strict=True)
         return score([Outcome(truth, products[column], level) for truth, column, level in rows]), of_truth.numpy()
 
@@ -53,6 +48,20 @@ def score_photos(
             scores[level]["negative_confidence"] = float(of_truth[np.array(levels) == level if level else ...].mean())
     overall = scores.pop("")
     return overall | ({"levels": scores} if scores else {})
+
+
+def map_test_views(
+    work: Callable[[Tensor, range], Tensor], photos: PhotoCache, settings: Settings, cluster: Cluster
+) -> Tensor:
+    """`work` on the photos as the exported model would see them."""
+    side = settings.model.side
+    if settings.centre_crops:
+        return cluster.map_rows(
+            lambda images, rows: work(views.centre_crop(images, side), rows),
+            lambda row: photos.read([row])[0],
+            len(photos),
+        )
+    return cluster.map_rows(work, lambda row: resize(photos.read([row])[0], side), len(photos))
 
 
 def negative_views(images: Tensor, seed: int) -> Tensor:

@@ -81,10 +81,11 @@ class Trainer:
     def label_crops(self, share: float) -> Tensor:
         """What the model now takes each store crop for, or -1 where it is not among the confident `share`."""
         network, painter = self.network.eval(), Painter(self.data, self.settings.model.side)
-        features = self.cluster.map_images(network.features, painter.crop, self.data.crop_count)
+        descriptions = self.cluster.map_images(network.describe, painter.crop, self.data.crop_count)
         with torch.no_grad():
-            probabilities = network.head(features.to(self.cluster.device)).logits.softmax(1).cpu()
-        return choose_labels(probabilities, neighbour_graph(features), self.objective.sure_labels.cpu(), share)
+            probabilities = network.logits_of(descriptions.to(self.cluster.device)).softmax(1).cpu()
+        graph, sure_labels = neighbour_graph(descriptions), self.objective.sure_labels.cpu()
+        return choose_labels(probabilities, graph, sure_labels, share, self.settings.self_training.threshold)
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}

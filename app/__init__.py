@@ -1,0 +1,1 @@
+"""Serving the staff app: the entry point, and how to set up a till."""

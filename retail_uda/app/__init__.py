@@ -1,0 +1,1 @@
+"""The HTTP API and the staff page, in one server. No torch."""

@@ -1,0 +1,137 @@
+"""The HTTP API for checkout software."""
+
+import base64
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+
+from retail_uda.app.service import Service
+from retail_uda.base.errors import PhotoError, UserError
+from retail_uda.base.folders import product_id
+from retail_uda.inference import Result
+from retail_uda.inference.products import Product
+
+MOST_PHOTOS = 64
+_BINARY = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"photos": {"type": "array", "items": _BINARY}}}
+_PHOTO_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"image/*": {"schema": _BINARY}, "multipart/form-data": {"schema": _FORM}},
+    }
+}
+
+
+@dataclass
+class Change:
+    name: str | None = None
+    removed: bool | None = None
+
+
+async def read_body(request: Request) -> tuple[list[str | None], list[bytes]]:
+    """The names and contents of a form's files, or the body as one photo without a name."""
+    if not request.headers.get("content-type", "").startswith("multipart/"):
+        if not (body := await request.body()):
+            raise UserError("The request is empty. Send a photo as its body.")
+        return [None], [body]
+    async with request.form(max_files=MOST_PHOTOS) as form:
+        if not (files := [part for _, part in form.multi_items() if not isinstance(part, str)]):
+            raise UserError("The form holds no files.")
+        return [file.filename or "" for file in files], [await file.read() for file in files]
+
+
+def checkout_routes(service: Service) -> APIRouter:
+    router, registry = APIRouter(), CollectorRegistry()
+    answers = Counter("retail_uda_answers", "Answers given", ["status"], registry=registry)
+    buckets = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
+    seconds = Histogram("retail_uda_classify_seconds", "Time to answer a request", buckets=buckets, registry=registry)
+
+    def described(name: str | None, result: Result | PhotoError) -> dict[str, Any]:
+        answers.labels("error" if isinstance(result, PhotoError) else result.status).inc()
+        return {"path": name} | ({"error": str(result)} if isinstance(result, PhotoError) else result.to_json())
+
+    @router.post("/v1/classify", openapi_extra=_PHOTO_BODY, response_model=Result | list[Result])
+    async def classify(
+        request: Request, only: Annotated[list[str] | None, Query()] = None, fuse: bool = False
+    ) -> Response:
+        """A photo as the body gets one answer. A form's files get a list, or with `fuse` one answer for them all."""
+        started, classifier = time.perf_counter(), service.classifier
+        names, photos = await read_body(request)
+        results = await service.work_on(
+            photos, lambda: [classifier.fuse(photos, only=only)] if fuse else list(classifier.stream(photos, only=only))
+        )
+        found = [described(name, result) for name, result in zip(names, results, strict=False)]
+        seconds.observe(time.perf_counter() - started)
+        if fuse or names == [None]:
+            return JSONResponse(found[0], 400 if "error" in found[0] else 200)
+        return JSONResponse(found)
+
+    @router.get("/healthz")
+    def health() -> dict[str, Any]:
+        """`reload_failed` says that the model file has changed, and the new one does not work."""
+        classifier = service.classifier
+        facts = {"model": classifier.info.id, "device": classifier.device, "products": len(classifier.info.products)}
+        return {"status": "ok", **facts, "reload_failed": service.reload_error is not None}
+
+    @router.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+
+    return router
+
+
+def product_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/v1/products")
+
+    def found(product: str) -> Product:
+        for known in service.classifier.products.list(removed=True):
+            if known.product == product_id(product):
+                return known
+        raise HTTPException(404, f"There is no product '{product}'.")
+
+    @router.get("")
+    def list_products(removed: bool = False) -> list[Product]:
+        """The products on sale, and with `removed` the others too."""
+        return service.classifier.products.list(removed=removed)
+
+    @router.get("/{product}/picture", response_class=Response)
+    def picture(product: str) -> Response:
+        """A small JPEG."""
+        if not (encoded := service.classifier.info.pictures.get(product_id(product))):
+            raise HTTPException(404, f"There is no picture of '{product}'.")
+        return Response(
+            base64.b64decode(encoded), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
+        )
+
+    @router.post("/{product}", openapi_extra=_PHOTO_BODY, status_code=201)
+    async def enrol(product: str, request: Request, name: str | None = None) -> Product:
+        """Add a product, or more photos of a known one."""
+        _, photos = await read_body(request)
+
+        def work() -> Product:
+            service.classifier.enrol(product, photos, name=name)
+            return found(product)
+
+        return await service.work_on(photos, work, slow=True)
+
+    @router.patch("/{product}")
+    def change(product: str, change: Change) -> Product:
+        """Rename, remove or restore."""
+        products, product = service.classifier.products, found(product).product
+        if change.name is not None:
+            products.rename(product, change.name)
+        if change.removed is not None:
+            (products.remove if change.removed else products.restore)(product)
+        return found(product)
+
+    @router.delete("/{product}")
+    def remove(product: str) -> Product:
+        """From now on it is `unknown`."""
+        return change(product, Change(removed=True))
+
+    return router

@@ -1,0 +1,113 @@
+"""Putting the API and the page together, and listening."""
+
+import logging
+import socket
+import ssl
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from importlib import metadata
+from pathlib import Path
+
+import gradio as gr
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp
+
+from retail_uda.app.api import checkout_routes, product_routes
+from retail_uda.app.collecting import Collector
+from retail_uda.app.guard import Guard, error_response, is_loopback
+from retail_uda.app.page import build_page, page_options
+from retail_uda.app.service import Service
+from retail_uda.app.staff_api import staff_routes
+from retail_uda.app.uploads import Uploads
+from retail_uda.base.errors import UserError
+from retail_uda.base.folders import subfolders
+
+COLLECT_MEGABYTES = 200
+_POLL_SECONDS = 1.0
+_SHORTEST_PASSWORD = 8
+log = logging.getLogger(__name__)
+
+
+def create_app(
+    service: Service,
+    test_sets: Sequence[Path] = (),
+    password: str | None = None,
+    collect_megabytes: float = COLLECT_MEGABYTES,
+) -> ASGIApp:
+    for folder in test_sets:
+        subfolders(folder)
+    uploads, stop = Uploads(), threading.Event()
+
+    def keep_house() -> None:
+        while not stop.wait(_POLL_SECONDS):
+            service.reload()
+            uploads.drop_idle()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        threading.Thread(target=keep_house, daemon=True).start()
+        yield
+        stop.set()
+        uploads.close()
+
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(
+        title="retail-uda", version=metadata.version("retail-uda"), lifespan=lifespan, docs_url=None, redoc_url=None
+    )
+    for kind in (HTTPException, RequestValidationError, UserError, ClientDisconnect, OSError):
+        app.add_exception_handler(kind, _explain)
+    app.include_router(checkout_routes(service))
+    app.include_router(product_routes(service))
+    app.include_router(staff_routes(service, Collector(service.shop, round(collect_megabytes * 1e6)), uploads))
+    page = build_page(service, [folder.resolve() for folder in test_sets], uploads)
+    return Guard(gr.mount_gradio_app(app, page, "/", **page_options()), password)
+
+
+def check_address(host: str, port: int, password: str | None) -> None:
+    if not 0 <= port < 2**16:
+        raise UserError(f"There is no port {port}.")
+    if not password and not is_loopback(host):
+        raise UserError(f"Serving on {host} lets other machines in. Set a password in RETAIL_UDA_PASSWORD first.")
+    if password and len(password) < _SHORTEST_PASSWORD:
+        raise UserError(f"RETAIL_UDA_PASSWORD needs at least {_SHORTEST_PASSWORD} characters.")
+
+
+def serve(app: ASGIApp, host: str, port: int, certificate: Path | None = None, key: Path | None = None) -> None:
+    if key and not certificate:
+        raise UserError("--key needs --certificate.")
+    config = uvicorn.Config(
+        app, log_level="warning", ssl_certfile=certificate, ssl_keyfile=key, timeout_graceful_shutdown=3, ws="none"
+    )
+    try:
+        config.load()
+    except (ssl.SSLError, FileNotFoundError) as error:
+        raise UserError(f"Cannot use the certificate '{certificate}' and its key: {error.strerror}.") from None
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise UserError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+    # Connections inherit this. Without it, every small answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    name = f"[{host}]" if ":" in host else host
+    log.info(
+        "The staff page and the API are at %s://%s:%d",
+        "https" if certificate else "http",
+        name,
+        listener.getsockname()[1],
+    )
+    uvicorn.Server(config).run([listener])
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = HTTPException(422, f"{' '.join(map(str, first['loc']))}: {first['msg']}.")
+    elif isinstance(error, OSError):
+        log.error("%s", error)
+        error = HTTPException(507, f"The server cannot save this: {error.strerror}.")
+    return error_response(error if isinstance(error, HTTPException) else HTTPException(400, str(error)))

@@ -1,0 +1,71 @@
+"""Test folders that a page uploads. They last no longer than the visit."""
+
+import shutil
+import tempfile
+import threading
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from retail_uda.base.errors import UserError
+from retail_uda.base.folders import SUFFIXES
+from retail_uda.base.shop import checked_id
+
+MOST_FILES, MOST_BYTES = 10_000, 1_000_000_000
+_MOST_FOLDERS, _DEEPEST = 8, 6
+_IDLE_SECONDS = 30 * 60
+
+
+@dataclass
+class _Upload:
+    files: int = 0
+    bytes: int = 0
+    used: float = field(default_factory=time.monotonic)
+
+
+class Uploads:
+    def __init__(self) -> None:
+        self._root = tempfile.TemporaryDirectory(prefix="retail-uda-")
+        self._uploads: dict[str, _Upload] = {}
+        self._lock = threading.RLock()
+
+    def begin(self) -> str:
+        with self._lock:
+            if len(self._uploads) >= _MOST_FOLDERS:
+                raise UserError("Too many folders are uploaded at once. Close another page and try again.")
+            self._uploads[token := uuid4().hex] = _Upload()
+            return token
+
+    def add(self, token: str, name: str, content: bytes) -> None:
+        parts = [checked_id(part) for part in name.split("/")]
+        if len(parts) > _DEEPEST or not name.lower().endswith(SUFFIXES):
+            raise UserError(f"'{name}' is not a photo in a product's folder.")
+        with self._lock:
+            path, upload = self.folder(token).joinpath(*parts), self._uploads[token]
+            upload.files, upload.bytes = upload.files + 1, upload.bytes + len(content)
+            if upload.files > MOST_FILES or sum(other.bytes for other in self._uploads.values()) > MOST_BYTES:
+                self.drop(token)
+                raise UserError(f"Upload at most {MOST_FILES:,} photos and {MOST_BYTES // 1_000_000:,} MB.")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def folder(self, token: str) -> Path:
+        if not (upload := self._uploads.get(token)):
+            raise UserError("Choose a folder of test photos first.")
+        upload.used = time.monotonic()
+        return Path(self._root.name, token)
+
+    def drop(self, token: str) -> None:
+        with self._lock:
+            if self._uploads.pop(token, None):
+                shutil.rmtree(Path(self._root.name, token), ignore_errors=True)
+
+    def drop_idle(self) -> None:
+        """For pages that went away without saying so."""
+        for token, upload in list(self._uploads.items()):
+            if time.monotonic() - upload.used > _IDLE_SECONDS:
+                self.drop(token)
+
+    def close(self) -> None:
+        self._root.cleanup()

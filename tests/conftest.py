@@ -1,0 +1,88 @@
+import logging
+import shutil
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from retail_uda import Classifier, pipeline
+from retail_uda.cli import main
+from tests.helpers import minute_settings, write_backbone, write_shop
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Minute networks gain nothing from more, and every process then rounds alike."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")
+        torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return write_shop(tmp_path_factory.mktemp("shop"))
+
+
+@pytest.fixture(scope="session")
+def given(shop):
+    """What every minute run is given."""
+    backbone = write_backbone(shop / "vit.safetensors")
+    return {"source": shop / "catalogue", "target": shop / "crops", "backbone": str(backbone), "machine.workers": 0}
+
+
+@pytest.fixture(scope="session")
+def run(given, shop, tmp_path_factory):
+    """A finished run of the default recipe, which knows the four products well."""
+    out = tmp_path_factory.mktemp("runs") / "run"
+    learning = {"steps": 400, "optimizer.backbone_share": 0.5, "optimizer.layer_decay": 1, "evaluations": 2}
+    pipeline.train(minute_settings(out=out, test=shop / "test", **given, **learning))
+    return out
+
+
+@pytest.fixture
+def model(run, tmp_path):
+    """A lone copy of the model, so that each test has a shop of its own."""
+    (tmp_path / "till").mkdir()
+    return shutil.copy(run / "model.onnx", tmp_path / "till" / "model.onnx")
+
+
+@pytest.fixture
+def classifier(model):
+    return Classifier(model)
+
+
+@pytest.fixture
+def train(given, tmp_path, monkeypatch):
+    """Train in this process, without the export, which takes longer than the run."""
+    monkeypatch.setattr(pipeline, "export", lambda *_, **__: None)
+
+    def start(name="run", **changes):
+        pipeline.train(minute_settings(**{"out": tmp_path / name, "steps": 4} | given | changes))
+        return tmp_path / name
+
+    return start
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return what it printed."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        main([str(argument) for argument in arguments])
+        return capsys.readouterr().out
+
+    yield call
+    log = logging.getLogger("retail_uda")
+    log.handlers, log.propagate = [], True

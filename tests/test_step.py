@@ -1,0 +1,124 @@
+"""One step's mathematics: the fused pass, SAM, the schedules, SSRT's switches and safe training."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from accelerate import Accelerator
+
+from benchmarks.plain_step import plain_sdat_nvc_step
+from retail_uda.training.objective import Objective
+from retail_uda.training.terms.base import Step
+from retail_uda.training.terms.safe_training import SafeTraining
+from retail_uda.training.updates import Updater
+from tests.helpers import minute_settings, network_for
+
+
+def prepared(method, number=500, **changes):
+    settings = minute_settings(method=method, **changes)
+    objective = Objective(network_for(settings), settings, torch.full((8,), -1))
+    images = {"source": torch.rand(8, 3, 32, 32), "target": torch.rand(8, 3, 32, 32)}
+    step = Step(number, 0.5, np.random.default_rng(0), images, torch.arange(8) % 4, torch.full((8,), -1))
+    for term in objective.each_term():
+        term.draw(step, objective.network)
+    return objective, step, Updater(objective, objective, settings, Accelerator(cpu=not torch.cuda.is_available()))
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_staged_backbone_equals_timm(recompute):
+    backbone, images = network_for(minute_settings()).backbone, torch.rand(3, 3, 32, 32, requires_grad=True)
+    backbone.checkpointing = recompute
+    ours, theirs = backbone.finish(backbone.advance(backbone.embed(images), 1), 1), backbone.vit(images)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(backbone.describe(images)[:, :64], theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(features[:, 0].sum(), images)[0] for features in (ours, theirs)))
+
+
+def test_sam_update_equals_a_hand_computation():
+    objective, step, update = prepared("sdat", **{"sam.rho": 0.5})
+    twin = copy.deepcopy(objective)
+    before = {name: weight.detach().clone() for name, weight in twin.named_parameters()}
+    first, weights = twin(step), list(twin.network.parameters())
+    ascent = torch.autograd.grad(first["source"] + first["mcc"], weights)
+    norm = torch.cat([gradient.flatten() for gradient in ascent]).norm()
+    for weight, gradient in zip(weights, ascent, strict=True):
+        weight.data += 0.5 * gradient / norm
+    sum(twin(step).values()).backward()
+    update(step)
+    for (name, found), perturbed in zip(objective.named_parameters(), twin.parameters(), strict=True):
+        rate = 0.015 * 1.5**-0.75 * (0.1 if "backbone" in name else 1)
+        # Nesterov's first step is 1.9 gradients long.
+        expected = before[name] - rate * 1.9 * (perturbed.grad + 1e-3 * before[name])
+        torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-4)
+
+
+def test_fused_step_equals_the_plain_three_pass_step():
+    objective, step, update = prepared("sdat+nvc")
+    twin, _, twin_update = prepared("sdat+nvc")
+    update(step)
+    plain_sdat_nvc_step(twin, twin_update, step)
+    # BatchNorm's running statistics too, which take in all six passes.
+    torch.testing.assert_close(objective.state_dict(), twin.state_dict(), atol=1e-5, rtol=1e-4)
+    assert objective.network.head.bottleneck[1].num_batches_tracked == 6
+
+
+def refinement_gradient(**changes):
+    settings = {f"refinement.{name}": value for name, value in ({"threshold": 0, "layers": (1,)} | changes).items()}
+    objective, step, _ = prepared("ssrt", **settings)
+    loss = objective.eval()(step)["refinement"]
+    [gradient] = torch.autograd.grad(loss, objective.network.backbone.vit.blocks[0].mlp.fc1.weight)
+    return gradient
+
+
+@pytest.mark.parametrize(
+    "switch",
+    [
+        {"layers": (0,)},
+        {"raw_input": True},
+        {"teacher": "perturbed"},
+        {"block_gradients": ("tokens",)},
+        {"block_gradients": ("clean-teacher",)},
+        {"threshold": 0.9},
+        {"safe": False},
+    ],
+)
+def test_each_ablation_switch_changes_the_gradient(switch):
+    usual = refinement_gradient(teacher="clean")
+    assert usual.equal(refinement_gradient(teacher="clean", block_gradients=("perturbed-teacher",)))
+    assert not usual.equal(refinement_gradient(**{"teacher": "clean"} | switch))
+
+
+def test_vat_finds_a_direction_worse_than_chance():
+    objective, step, _ = prepared("source-only+vat", **{"vat.radius": 3})
+    offset = (step.views["adversarial"] - step.views["target"]) / objective.network.std
+    torch.testing.assert_close(offset.flatten(1).norm(dim=1), torch.full((8,), 3.0))
+    adversarial = objective.eval()(step)["vat"]
+    step.views["adversarial"] = step.views["target"] + offset.flip(-1, -2) * objective.network.std
+    assert adversarial > 3 * objective(step)["vat"]
+
+
+def watch(safety, everything, first, diversities):
+    for step, diversity in enumerate(diversities, first):
+        for tensor in (*everything.parameters(), everything.network.head.bottleneck[1].running_mean):
+            tensor.data += 1
+        safety.watch(step, torch.arange(diversity), everything)
+
+
+def test_a_collapse_really_restores_the_weights_and_slows_the_ramp():
+    objective, _, _ = prepared("ssrt-baseline")
+    safety = SafeTraining(interval=4, depth=1)
+    safety.take_snapshot(objective)
+    watch(safety, objective, 0, [8, 8, 7, 8])
+    good = copy.deepcopy(objective.state_dict())
+    assert (safety.restores, safety.ramp(4)) == (0, 1)
+    watch(safety, objective, 4, [8, 8, 3, 2])
+    torch.testing.assert_close(objective.state_dict(), good, rtol=0, atol=0)
+    assert (safety.restores, safety.start, safety.period, safety.ramp(8)) == (1, 8, 4, 0)
+    # A steady but low interval is judged against the last good one.
+    watch(safety, objective, 8, [3, 3, 3, 3])
+    torch.testing.assert_close(objective.state_dict(), good, rtol=0, atol=0)
+    assert (safety.restores, safety.start, safety.period) == (2, 12, 8)
+    watch(safety, objective, 12, [8, 8, 8, 8])
+    assert safety.restores == 2
+    assert not objective.network.head.bottleneck[0].weight.equal(good["network.head.bottleneck.0.weight"])

@@ -1,0 +1,200 @@
+"""Whole runs in this process."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from PIL import Image
+
+from retail_uda import Classifier, UserError
+from retail_uda.base.recipes import METHODS
+from retail_uda.base.shop import Shop
+from retail_uda.export import export
+from retail_uda.training.loop import Loop
+from retail_uda.training.run_folder import RunFolder
+from retail_uda.training.trainer import Trainer
+from tests.helpers import NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
+
+EVERY_STEP = {"machine.log_every": 1, "machine.checkpoint_seconds": 0}
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Press Ctrl-C once, as the given step begins."""
+
+    def at(stop):
+        step = Trainer.step
+
+        def interrupted(self, number, *rest):
+            if number == stop:
+                monkeypatch.setattr(Trainer, "step", step)
+                raise KeyboardInterrupt
+            return step(self, number, *rest)
+
+        monkeypatch.setattr(Trainer, "step", interrupted)
+        return pytest.raises(KeyboardInterrupt)
+
+    return at
+
+
+@pytest.fixture
+def own_photos(shop, tmp_path):
+    copied = shutil.copytree(shop, tmp_path / "photos")
+    return {"source": copied / "catalogue", "target": copied / "crops"}
+
+
+def test_the_default_recipe_learns_and_leaves_a_whole_run(run):
+    report, record = (json.loads((run / name).read_text()) for name in ("report.json", "run.json"))
+    assert report["scores"]["test"]["levels"]["easy"]["accuracy"] >= 0.9
+    assert set(report["scores"]["test"]["levels"]["hard"]) >= {"negative_accuracy", "negative_confidence"}
+    assert (report["never_seen_in_store"], report["cannot_tell_apart"]) == ([], [])
+    assert (record["format"], record["settings"]["batch_size"], record["versions"]["torch"][0]) == (1, 8, "2")
+    assert [entry["step"] for entry in metrics_of(run) if "test" in entry] == [200, 400]
+    assert list((run / "tensorboard").iterdir()) and not (run / "cache").exists()
+
+
+@pytest.mark.parametrize("method", [None, *METHODS, "ssrt+nvc+mcc+mixup+vat+rs"])
+def test_every_method_trains_resumes_exactly_and_exports(method, train, interrupt, shop):
+    settings = {"method": method, "refinement.interval": 2, "model.bottleneck": 32, **EVERY_STEP}
+    whole = train("whole", **settings)
+    with interrupt(3):
+        train("broken", **settings)
+    broken = train("broken", **settings)
+    assert_same_weights(whole, broken)
+    assert [entry["step"] for entry in metrics_of(broken)] == [1, 2, 3, 4]
+    export(broken, broken / "model.onnx")
+    assert Classifier(broken / "model.onnx").predict([shop / "crops" / "0-0.jpg"])[0].product in PRODUCTS
+
+
+def test_labels_that_are_scored_never_reach_the_model(train, shop, own_photos):
+    for number, path in enumerate(sorted(own_photos["target"].iterdir())):
+        (folder := path.parent / f"{number // 7}").mkdir(exist_ok=True)
+        path.rename(folder / path.name)
+    assert_same_weights(train("plain"), train("scored", test=shop / "test", evaluations=4, target=own_photos["target"]))
+
+
+def test_loader_processes_change_nothing(train):
+    assert_same_weights(train("alone"), train("helped", **{"machine.workers": 2}))
+
+
+def test_other_settings_are_refused(train):
+    before = weights_of(run := train())
+    with pytest.raises(UserError, match="--seed was 0, not 1"):
+        train(seed=1)
+    torch.testing.assert_close(weights_of(run), before)
+
+
+def test_a_run_resumes_on_the_photos_it_began_with_then_says_that_they_changed(train, interrupt, own_photos):
+    whole = train("whole", **own_photos, **EVERY_STEP)
+    with interrupt(2):
+        train(**own_photos, **EVERY_STEP)
+    (own_photos["target"] / "0-0.jpg").unlink()
+    assert_same_weights(whole, train(**own_photos, **EVERY_STEP))
+    with pytest.raises(UserError, match="target photos have changed"):
+        train(**own_photos)
+
+
+def test_a_finished_run_notices_changed_names_but_not_touched_photos(train, own_photos):
+    train(**own_photos)
+    (own_photos["target"] / "0-0.jpg").touch()
+    train(**own_photos)
+    (own_photos["source"] / "products.csv").write_text("id,name\n007,Renamed\n")
+    with pytest.raises(UserError, match=r"products\.csv"):
+        train(**own_photos)
+
+
+def test_nan_stops_and_keeps_the_last_good_checkpoint(train, tmp_path):
+    with pytest.raises(UserError, match=r"NaN .* last good checkpoint"):
+        train(method="source-only", steps=20, **{"optimizer.lr": 1e30}, **EVERY_STEP)
+    assert all(tensor.isfinite().all() for tensor in weights_of(tmp_path / "run").values())
+
+
+def test_a_second_process_is_turned_away(train, tmp_path):
+    with RunFolder(tmp_path / "run").claimed(), pytest.raises(UserError, match="Another process"):
+        train()
+
+
+def test_somebodys_files_are_not_overwritten(train, tmp_path):
+    save(Image.new("RGB", (9, 9)), tmp_path / "run" / "cache" / "mine.png")
+    with pytest.raises(UserError, match="is not a run"):
+        train()
+
+
+def test_a_full_disk_costs_no_checkpoint(train, tmp_path, monkeypatch):
+    save_step = Loop._save
+
+    def fail_at_three(self, step):
+        with monkeypatch.context() as patch:
+            if step == 3:
+                patch.setattr("os.fsync", lambda _: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: SIM115
+            save_step(self, step)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+        patch.setattr(Loop, "_save", fail_at_three)
+        train(**EVERY_STEP)
+    assert RunFolder(tmp_path / "run").read_checkpoint().step == 2
+    assert_same_weights(train(), train("whole"))
+
+
+def test_messy_photos_are_reported_and_cost_no_run(train, own_photos, caplog):
+    source, target = own_photos.values()
+    shutil.copytree(source / "007", source / "007 large")
+    (source / "milk" / "broken.JPG").write_bytes(b"not a photo")
+    for path in target.iterdir():
+        if path.name not in ("2-0.jpg", "2-1.jpg", "2-2.jpg"):
+            path.unlink()
+    report = json.loads((train(**own_photos) / "report.json").read_text())
+    assert "broken.JPG" in report["skipped_photos"][0] and "Skipped 1 of the 6 source photos" in caplog.text
+    assert len(report["same_photo_under_several_products"]) == 1
+    assert ["007", "007 large"] in report["cannot_tell_apart"]
+    assert "우유" in report["never_seen_in_store"] and "milk" not in report["never_seen_in_store"]
+
+
+def test_a_first_day_without_store_crops_turns_minutes_into_steps_once(train):
+    run = train(target=None, steps=None, minutes=0.01)
+    steps = RunFolder(run).read_record().steps
+    assert metrics_of(run)[-1]["step"] == steps >= 20
+    assert_same_weights(run, train("by steps", target=None, steps=steps))
+
+
+def test_from_an_earlier_run_with_products_added_dropped_enrolled_and_labelled(train, run, own_photos, tmp_path, shop):
+    earlier = shutil.copytree(run, tmp_path / "earlier")
+    shutil.rmtree(own_photos["source"] / "milk")
+    Classifier(earlier / "model.onnx").enrol("new", crops_of(NEW_PACK, 5), name="Brand new")
+    later = train(from_run=earlier, labelled=shop / "test" / "easy", steps=0, **own_photos)
+    record, recogniser = RunFolder(later).read_finished()
+    assert record.products == ["007", "Café au lait", "new", "우유"]
+    assert record.details["new"] == {"name": "Brand new"}
+    assert Shop.of_model(later / "model.onnx").folder == Shop.of_model(earlier / "model.onnx").folder
+    before = RunFolder(earlier).read_finished()[1].network.backbone
+    torch.testing.assert_close(recogniser.network.backbone.state_dict(), before.state_dict())
+    assert json.loads((later / "report.json").read_text())["store_crops"] == 40 + 15 + 5
+
+
+def test_a_warm_start_may_precede_a_published_method(train, shop):
+    def accuracy(warm):
+        run = train(str(warm), method="sdat", steps=0, test=shop / "test" / "easy", **{"warm_start.enabled": warm})
+        return metrics_of(run)[-1]["test"]["accuracy"]
+
+    assert accuracy(True) > accuracy(False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"backbone": "resnet18"}, "is not tiny, small, base"),
+        ({"method": "sdat", "target": None}, "--target"),
+        ({"source": "nowhere"}, "nowhere' does not exist"),
+        ({"minutes": 1}, "not both"),
+        ({"method": "sdat+magic"}, "no method 'sdat\\+magic'"),
+        ({"batch_size": 1}, "--batch-size cannot be 1"),
+        ({"nvc.temperature": float("nan")}, "--nvc.temperature cannot be"),
+        ({"method": "sdat+nvc", "nvc.tile": 5}, "does not divide"),
+    ],
+)
+def test_mistakes_are_named_and_do_not_spoil_the_folder(train, changes, message):
+    with pytest.raises(UserError, match=message):
+        train(**changes)
+    if "backbone" in changes or "nvc.tile" in changes:
+        assert RunFolder(train()).read_checkpoint().step == 4
