@@ -44,7 +44,7 @@ def plain_sdat_nvc_step(objective: Objective, updater: Updater, step: Step) -> N
 
     def loss(with_domain: bool) -> Tensor:
         both, count = through(torch.cat([step.views["source"], step.views["target"]])), len(step.labels)
-        outputs = {name: through(step.views[name]) for name in ("positive", "negative")}
+        outputs = {name: through(step.views[name]) for name in ("negative", "positive")}
         outputs["source"] = Output(both.features[:count], both.logits[:count])
         outputs["target"] = Output(both.features[count:], both.logits[count:])
         total = functional.cross_entropy(outputs["source"].logits, step.labels)
@@ -57,7 +57,7 @@ def plain_sdat_nvc_step(objective: Objective, updater: Updater, step: Step) -> N
         norm = torch.stack([gradient.norm() for gradient in gradients.values()]).norm()
         unperturbed = {weight: weight.clone() for weight in gradients}
         for weight, gradient in gradients.items():
-            weight += updater.rho * gradient / (norm + 1e-12)
+            weight.add_(updater.rho * gradient / (norm + 1e-12))
     optimizer.zero_grad()
     loss(with_domain=True).backward()
     for weight, before in unperturbed.items():

@@ -1,5 +1,6 @@
 import logging
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
 from retail_uda.cli import main
+from retail_uda.training import calibration
 from tests.helpers import minute_settings, write_backbone, write_shop
 
 settings.register_profile(
@@ -46,7 +48,11 @@ def run(given, shop, tmp_path_factory):
     """A finished run of the default recipe, which knows the four products well."""
     out = tmp_path_factory.mktemp("runs") / "run"
     learning = {"steps": 400, "optimizer.backbone_share": 0.5, "optimizer.layer_decay": 1, "evaluations": 2}
-    pipeline.train(minute_settings(out=out, test=shop / "test", **given, **learning))
+    thresholds = calibration._thresholds
+    with pytest.MonkeyPatch.context() as patch:
+        # A minute network is never sure enough to be accepted, and the tests need all three answers.
+        patch.setattr(calibration, "_thresholds", lambda *found: replace(thresholds(*found), accept=0.6, known=0.3))
+        pipeline.train(minute_settings(out=out, test=shop / "test", **given, **learning))
     return out
 
 

@@ -22,7 +22,14 @@ ROOT = Path(__file__).parent.parent
 HOSTILE_NAME = '=1+1 <img src=x onerror="window.hacked=1"> ${7*7} {{value}}'
 PRODUCTS = {"007": 0, "Café au lait": 4, "milk": 8, "우유": 20}
 NEW_PACK = 28
-MINUTE = {"model.side": 32, "batch_size": 8, "nvc.tile": 8, "refinement.layers": (0, 1), "machine.precision": "fp32"}
+MINUTE = {
+    "model.side": 32,
+    "batch_size": 8,
+    "nvc.tile": 8,
+    "refinement.layers": (0, 1),
+    "machine.precision": "fp32",
+    "machine.compile": "off",
+}
 
 
 def architecture(width=64, depth=2):
@@ -102,3 +109,8 @@ def real_data(name):
     if not (path := Path(os.environ.get("RETAIL_UDA_DATA", "missing"), name)).exists():
         pytest.skip(f"needs {name} in the folder that RETAIL_UDA_DATA names")
     return path
+
+
+def sure_crop(classifier, product):
+    crops = crops_of(PRODUCTS[product], 10, seed=51)
+    return max(zip(crops, classifier.predict(crops), strict=True), key=lambda pair: pair[1].confidence)[0]

@@ -4,19 +4,22 @@ import numpy as np
 import pytest
 import torch
 
+from retail_uda.base import scoring
 from retail_uda.base.cache import build_cache
 from retail_uda.base.folders import PhotoSet, read_labelled, read_unlabelled
 from retail_uda.base.recipes import settings_for
 from retail_uda.base.settings import Settings, flag
 from retail_uda.cli.train import read_settings
+from retail_uda.synthesis.strangers import non_product
+from retail_uda.training import calibration
 from retail_uda.training.data import TrainingData
 from retail_uda.training.matching import match_artwork
 from retail_uda.training.pseudo_labels import choose_labels, neighbour_graph, self_train
-from tests.helpers import NEW_PACK, PRODUCTS, crops_of, save
+from tests.helpers import PRODUCTS, save
 
 
-def test_artwork_is_found_in_the_right_product_and_not_in_a_stranger(shop, tmp_path):
-    strangers = [save(crop, tmp_path / f"{number}.jpg") for number, crop in enumerate(crops_of(NEW_PACK, 5))]
+def test_artwork_is_found_in_the_right_product_and_not_in_clutter(shop, tmp_path):
+    strangers = [save(non_product(224, np.random.default_rng(n)), tmp_path / f"{n}.jpg") for n in range(5)]
     crops = read_unlabelled(shop / "crops") + PhotoSet([str(path) for path in strangers])
     caches = [
         build_cache(photos, tmp_path / "cache") for photos in (read_labelled(shop / "catalogue"), PhotoSet(), crops)
@@ -30,7 +33,8 @@ def test_artwork_is_found_in_the_right_product_and_not_in_a_stranger(shop, tmp_p
 def clusters(sizes, shift=0.0):
     labels = torch.repeat_interleave(torch.tensor(sizes))
     noise = torch.randn(len(labels), 16, generator=torch.Generator().manual_seed(len(labels)))
-    return 5 * torch.eye(16)[labels] + 0.5 * noise + shift, labels
+    centres = torch.randn(4, 16, generator=torch.Generator().manual_seed(0))
+    return centres[labels] + 0.3 * noise + shift, labels
 
 
 def test_neighbours_mend_a_stray_prediction_and_sure_labels_stand():
@@ -88,3 +92,13 @@ def test_every_setting_is_a_flag(capsys):
         read_settings(["--help"])
     shown = capsys.readouterr().out
     assert [name for name in Settings().flat() if flag(name) not in shown] == []
+
+
+@pytest.mark.parametrize("views", [60, 600])
+def test_thresholds_accept_products_and_no_strangers(views):
+    torch.manual_seed(0)
+    labels = torch.arange(views) % 3
+    similar, strangers = 0.7 * torch.eye(3)[labels] + 0.05 * torch.randn(views, 3), 0.1 * torch.randn(400, 3)
+    found = calibration._thresholds(30, similar, (30 * similar).softmax(1), labels, *strangers.chunk(2))
+    known, strange = (scoring.familiarity(torch, rows, rows, found) for rows in (similar, strangers))
+    assert (known >= found.accept).float().mean() > 0.95 and strange.max() < found.accept

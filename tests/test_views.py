@@ -57,7 +57,7 @@ def test_crops_are_as_large_as_torchvisions_and_half_are_flipped():
     widths, heights = crops[:, 0, 0, -1] - crops[:, 0, 0, 0], crops[:, 1, -1, 0] - crops[:, 1, 0, 0]
     torch.manual_seed(0)
     boxes = torch.tensor([RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(1500)])
-    assert (widths.abs() * heights).mean() == pytest.approx((boxes[:, 2] * boxes[:, 3] / 64**2).mean(), abs=0.03)
+    assert (widths.abs() * heights).mean() == pytest.approx(float((boxes[:, 2] * boxes[:, 3] / 64**2).mean()), abs=0.03)
     assert (widths < 0).float().mean() == pytest.approx(0.5, abs=0.05)
 
 

@@ -1,9 +1,8 @@
 """Looking inside the network."""
 
-from typing import cast
+from typing import Any
 
 import torch
-from timm.layers import Attention
 from torch import Tensor
 
 from retail_uda import losses
@@ -15,8 +14,9 @@ def attention_rollout(network: Network, images: Tensor) -> Tensor:
     """How much each patch flows into the class token (Abnar and Zuidema, ACL 2020), as a grid for each image."""
     vit, tokens = network.backbone.vit, network.backbone.embed(network.normalise(images))
     flow = identity = torch.eye(tokens.shape[1], device=tokens.device)
-    for block in vit.blocks:
-        attention = cast(Attention, block.attn)
+    blocks: Any = vit.blocks
+    for block in blocks:
+        attention = block.attn
         query, key, _ = (
             attention.qkv(block.norm1(tokens)).unflatten(-1, (3, attention.num_heads, -1)).permute(2, 0, 3, 1, 4)
         )

@@ -114,7 +114,8 @@ class Classifier:
         if not squares:
             raise UserError("There are no frames to fuse.")
         probabilities, familiarities = self._score(squares, current)
-        weights = (familiarities + 1e-6) / (familiarities + 1e-6).sum()
+        weights = familiarities**3 + 1e-9
+        weights /= weights.sum()
         return answer(
             weights @ probabilities, float(weights @ familiarities), current.info, self._on_sale(current, only)
         )

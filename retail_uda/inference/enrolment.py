@@ -17,6 +17,8 @@ from retail_uda.base.shop import Shop, ShopState
 from retail_uda.inference.runtime import Runtime
 
 _VIEWS_PER_PHOTO = 12
+_SCATTER = 0.7
+"""How far one photo's embedding lies from its product's mean, as a squared share of that mean's length."""
 
 
 def with_shop(runtime: Runtime, shop: Shop, state: ShopState) -> ModelInfo:
@@ -37,7 +39,8 @@ def with_shop(runtime: Runtime, shop: Shop, state: ShopState) -> ModelInfo:
                     to_picture(read_photo(shop.photo_path(new[0]), at_least=224))
                 ).decode()
             owners.append(products.index(product))
-            prototypes.append(prototype(runtime, shop, new)[None])
+            # The mean of a few photos points a little off the product's true direction, which lowers every cosine.
+            prototypes.append(prototype(runtime, shop, new)[None] * (1 + _SCATTER / len(new)) ** 0.5)
             enrolled[product] = [*enrolled.get(product, ()), *new]
         if entry.name:
             details[product] = details.get(product, {}) | {"name": entry.name}

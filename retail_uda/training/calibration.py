@@ -138,7 +138,8 @@ def _thresholds(
     slope = max(float(fit.coef_[0, 0]), 1.0)
     curve = Calibration(scale, -float(fit.intercept_[0]) / slope, slope, accept=1.0, known=0.0)
     confidences = probabilities.amax(1) * scoring.familiarity(torch, similar, probabilities, curve)
-    precise = scoring.lowest_safe_confidence(confidences.numpy(), right.numpy(), _PRECISION)
+    # A small range has too few views to show the whole precision, even with every one right.
+    precise = scoring.lowest_safe_confidence(confidences.numpy(), right.numpy(), min(_PRECISION, 1 - 3 / len(right)))
     unfamiliar = scoring.familiarity(torch, non_products, non_products, curve)
     accept = max(_LOWEST_ACCEPTED, 1.0 if precise is None else precise, float(unfamiliar.max()))
     return replace(curve, accept=accept, known=min(float(unfamiliar.quantile(0.99)), 0.5))

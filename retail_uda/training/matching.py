@@ -19,6 +19,8 @@ _SHORTLIST = 8
 _FEWEST_INLIERS = 8
 # Look-alikes share a logo, so the best product must clearly beat the next.
 _LEAD = 1.4
+# One word that two packs share is no match.
+_LEAST_COVER = 0.05
 
 
 class Keypoints(NamedTuple):
@@ -96,4 +98,7 @@ def _count_inliers(reference: Keypoints, crop: Keypoints) -> int:
         return 0
     pairs = reference.places[distinct][first], crop.places[partners]
     homography, agree = cv2.findHomography(*pairs, cv2.USAC_FAST, 4.0, maxIters=500)
-    return 0 if homography is None else int(agree.sum())
+    if homography is None:
+        return 0
+    covered, whole = (cv2.contourArea(cv2.convexHull(at)) for at in (pairs[0][agree.ravel() > 0], reference.places))
+    return int(agree.sum()) if covered >= _LEAST_COVER * whole else 0

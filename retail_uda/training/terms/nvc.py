@@ -21,12 +21,12 @@ class NvcTerm(Term):
 
     def draw(self, step: Step, network: Network) -> None:
         anchors = step.views["target"]
-        step.views["positive"] = views.positive_view(anchors, step.rng)
         if self.settings.negative == "infill":
             step.views["negative"] = views.infill(anchors, self.settings.infill_area)
         else:
             scramble = views.shuffle_tiles if self.settings.negative == "shuffle" else views.rotate_tiles
             step.views["negative"] = scramble(anchors, self.settings.tile, step.rng)
+        step.views["positive"] = views.positive_view(anchors, step.rng)
 
     def forward(self, step: Step, outputs: Outputs) -> Tensor:
         anchors, positives, negatives = (outputs[view].features for view in ("target", "positive", "negative"))

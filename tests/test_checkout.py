@@ -1,0 +1,259 @@
+"""The model file and the library."""
+
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given, strategies
+from PIL import Image
+
+from export.client import Client
+from retail_uda import Classifier, PhotoError, UserError, evaluate
+from retail_uda.base.metrics import Outcome
+from retail_uda.base.scoring import lowest_safe_confidence
+from retail_uda.export import export, exporter
+from retail_uda.inference.evaluation import Evaluation, compare, recalibrate
+from retail_uda.inference.runtime import Runtime
+from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, save, sure_crop
+
+CROPS = [crop for pack in PRODUCTS.values() for crop in crops_of(pack, 5, seed=50)]
+TRUTHS = [product for product in PRODUCTS for _ in range(5)]
+
+
+def share(results, product):
+    return np.mean([result.product == product for result in results])
+
+
+def test_every_kind_of_input_gets_the_same_answer(classifier, tmp_path):
+    crop = sure_crop(classifier, "007")
+    path = save(crop, tmp_path / "crop.png")
+    results = classifier.predict([path, str(path), path.read_bytes(), Image.open(io.BytesIO(path.read_bytes())), crop])
+    results += classifier.predict([crop[..., ::-1]], bgr=True)
+    assert {(result.product, result.status, round(result.confidence, 4)) for result in results} == {
+        ("007", "accepted", round(results[0].confidence, 4))
+    }
+    assert (results[0].name, results[0].details) == ("Bond biscuits", {"barcode": "0012345678905"})
+    assert len(results[0].candidates) == 3 and results[0].candidates[0].product == "007"
+
+
+def test_non_products_are_not_accepted(classifier):
+    frames = [np.full((50, 70, 3), grey, np.uint8) for grey in (0, 128, 255)]
+    assert [result.status for result in classifier.predict(frames)] == ["unknown"] * 3
+
+
+def test_bad_input(classifier):
+    assert classifier.predict([]) == []
+    with pytest.raises(UserError, match="Put it in a list"):
+        classifier.predict(CROPS[0])
+    with pytest.raises(PhotoError, match=r"missing\.jpg"):
+        classifier.predict([CROPS[0], "missing.jpg"])
+    assert [isinstance(result, PhotoError) for result in classifier.stream([b"x", CROPS[0]])] == [True, False]
+
+
+def test_a_stream_is_lazy(classifier):
+    endless = (CROPS[0] for _ in iter(int, 1))
+    assert next(classifier.stream(endless)).product in PRODUCTS
+
+
+def test_a_product_outside_the_range_or_removed_is_unknown(classifier):
+    crop = sure_crop(classifier, "milk")
+    [limited] = classifier.predict([crop], only=["007", "우유"])
+    assert limited.status == "unknown" and {candidate.product for candidate in limited.candidates} == {"007", "우유"}
+    classifier.products.remove("milk")
+    assert classifier.predict([crop])[0].status == "unknown"
+    classifier.products.restore("milk")
+    assert classifier.predict([crop])[0].status == "accepted"
+    with pytest.raises(UserError, match="'typo'"):
+        classifier.predict([crop], only=["typo"])
+
+
+def test_fused_frames_outvote_a_blank_but_two_products_are_not_accepted(classifier):
+    milk, other = sure_crop(classifier, "milk"), sure_crop(classifier, "007")
+    fused = classifier.fuse([milk, np.zeros_like(milk), milk])
+    assert (fused.product, fused.status) == ("milk", "accepted")
+    assert classifier.fuse([milk, other]).status == "unsure"
+
+
+def test_enrolment_is_seen_by_others_survives_a_new_model_and_folds_into_one_file(classifier, model, run, tmp_path):
+    watching, new = Classifier(model), crops_of(NEW_PACK, 20, seed=60)
+    before = np.mean(np.array([result.product for result in watching.predict(CROPS)]) == TRUTHS)
+    classifier.enrol("0042", crops_of(NEW_PACK, 5), name="Oats")
+    classifier.products.rename("007", "Renamed")
+    classifier.products.remove("milk")
+    assert share(watching.predict(new), "0042") >= 0.8
+    assert np.mean(np.array([result.product for result in watching.predict(CROPS)]) == TRUTHS) >= before - 0.1
+
+    shutil.rmtree(classifier.shop.folder / "cache")
+    shutil.copy(run / "model.onnx", model.with_name("retrained.onnx"))
+    assert share(Classifier(model.with_name("retrained.onnx")).predict(new), "0042") >= 0.8
+
+    export(run, tmp_path / "folded.onnx", shop=classifier.shop.folder)
+    alone = Classifier(tmp_path / "folded.onnx")
+    for ours, theirs in zip(watching.predict(new + CROPS), alone.predict(new + CROPS), strict=True):
+        assert (ours.name, ours.status, ours.confidence) == (
+            theirs.name,
+            theirs.status,
+            pytest.approx(theirs.confidence, abs=1e-3),
+        )
+    assert Client(str(tmp_path / "folded.onnx")).classify(sure_crop(alone, "milk"))[::2] == ("milk", "unknown")
+
+
+def test_a_removed_enrolment_does_not_shadow_its_own_return(classifier):
+    photos = crops_of(NEW_PACK, 5)
+    classifier.enrol("tpyo", photos)
+    with pytest.raises(UserError, match="enrolled as 'tpyo'"):
+        classifier.enrol("typo", photos)
+    classifier.products.remove("tpyo")
+    classifier.enrol("typo", photos)
+    assert [product.product for product in classifier.products.list(removed=True)] == [*sorted(PRODUCTS), "typo"]
+
+
+@pytest.mark.parametrize("product", ["", "../up", "a/b", ".hidden", "line\nbreak", "x" * 300])
+def test_an_id_that_cannot_name_a_folder_is_refused(classifier, product):
+    with pytest.raises(UserError, match="cannot be a product's id"):
+        classifier.enrol(product, CROPS[:1])
+    assert not classifier.shop.folder.exists()
+
+
+def test_processes_enrol_at_once_without_torch_or_network(classifier, model, tmp_path):
+    def enrol(number):
+        photo = save(crops_of(NEW_PACK + number, 1)[0], tmp_path / f"{number}.jpg")
+        return command(
+            "enrol",
+            model,
+            "--product",
+            f"0{number}",
+            photo,
+            env=os.environ | {"PYTHONPATH": str(ROOT / "tests" / "offline"), "PYTHONPROFILEIMPORTTIME": "1"},
+        )
+
+    with ThreadPoolExecutor(3) as pool:
+        assert not any(
+            "torch" in done.stderr or "tried to connect" in done.stderr for done in pool.map(enrol, range(3))
+        )
+    assert {product.product for product in classifier.products.list()} == {*PRODUCTS, "00", "01", "02"}
+
+
+@pytest.mark.parametrize("writes", range(5))
+def test_an_enrolment_killed_at_any_write_loses_nothing(classifier, model, tmp_path, writes):
+    classifier.enrol("first", CROPS[:1])
+    photos = [str(save(crop, tmp_path / f"{number}.png")) for number, crop in enumerate(crops_of(NEW_PACK, 2))]
+    script = (
+        f"import os, retail_uda; left = iter(range({writes})); "
+        "os.fsync = lambda _: next(left, -1) < 0 and os._exit(9); "
+        f"retail_uda.Classifier({str(model)!r}).enrol('second', {photos!r})"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    assert [product.product for product in Classifier(model).products.list()] == [*sorted(PRODUCTS), "first"]
+    classifier.enrol("second", photos)
+
+
+def test_the_bare_client_gets_the_librarys_answer_at_any_size(classifier, model):
+    client = Client(str(model))
+    for crop, size in zip(CROPS, [(224, 224), (100, 61), (20, 25), (640, 480)] * 5, strict=True):
+        crop = np.asarray(Image.fromarray(crop).resize(size))
+        [result] = classifier.predict([crop])
+        assert client.classify(crop)[:2] == (result.product, pytest.approx(result.confidence, abs=0.03))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_lower_precision_agrees_and_does_not_depend_on_the_batch(precision, run, classifier, tmp_path):
+    export(run, tmp_path / "small.onnx", precision)
+    small = Classifier(tmp_path / "small.onnx")
+    together = small.predict(CROPS)
+    assert [result.product for result in together] == [result.product for result in classifier.predict(CROPS)]
+    alone = [small.predict([crop])[0].confidence for crop in CROPS]
+    assert [result.confidence for result in together] == pytest.approx(alone, abs=1e-4)
+    assert (tmp_path / "small.onnx").stat().st_size < classifier.path.stat().st_size
+
+
+@pytest.mark.parametrize(("precision", "message"), [("fp32", "differs from torch"), ("int8", "real loss")])
+def test_an_export_that_differs_leaves_the_old_file(precision, message, run, model, monkeypatch):
+    before, runs = model.read_bytes(), Runtime.run
+    monkeypatch.setattr(exporter, "build_graph", lambda _: onnx.load(model))
+    monkeypatch.setattr(Runtime, "run", lambda self, pixels: runs(self, 255 - pixels))
+    with pytest.raises(UserError, match=message):
+        export(run, model, precision)
+    assert model.read_bytes() == before and list(model.parent.iterdir()) == [model]
+
+
+def test_the_file_stands_alone_and_names_no_local_path(model, shop):
+    onnx.checker.check_model(model)
+    assert not any(os.fsencode(path) in model.read_bytes() for path in (shop, ROOT, sys.prefix))
+
+
+def test_files_that_are_not_our_model(model):
+    whole = onnx.load(model)
+    model.write_bytes(model.read_bytes()[:5000])
+    with pytest.raises(UserError, match="cut short"):
+        Classifier(model)
+    for metadata, message in (({}, "not one that retail-uda made"), ({"retail_uda": '{"format": 2}'}, "Upgrade")):
+        onnx.helper.set_model_props(whole, metadata)
+        onnx.save(whole, model)
+        with pytest.raises(UserError, match=message):
+            Classifier(model)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA works here")
+def test_cuda_is_an_error_where_it_does_not_work(model):
+    assert Classifier(model, "auto").device == "cpu"
+    with pytest.raises(UserError, match="CUDA does not work"):
+        Classifier(model, "cuda")
+
+
+def test_evaluate_matches_by_name_and_reports_by_level(cli, model, shop, tmp_path):
+    shutil.copytree(shop / "test", tmp_path / "test", ignore=shutil.ignore_patterns("007"))
+    (tmp_path / "test" / "hard" / "milk" / "broken.jpg").write_bytes(b"")
+    scores = json.loads(cli("evaluate", model, tmp_path / "test", "--json", "--report", tmp_path / "report.html"))
+    assert (scores["images"], scores["skipped"], list(scores["levels"])) == (45, 1, ["easy", "medium", "hard"])
+    assert scores["levels"]["easy"]["accuracy"] >= 0.9 and 0 < scores["coverage"] <= 1
+    page = (tmp_path / "report.html").read_text()
+    assert "&lt;img src=x" in page and HOSTILE_NAME not in page and "://" not in page
+
+
+def test_predict_prints_a_line_for_each_photo_and_fails_after_a_bad_one(model, shop):
+    done = command("predict", model, "nothing.jpg", shop / "test" / "easy" / "007", "--json", check=False)
+    bad, *good = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, set(bad), len(good)) == (1, {"path", "error"}, 5) and "runs on" in done.stderr
+    assert set(good[0]) >= {"path", "product", "confidence", "status", "candidates", "model"}
+
+
+def test_a_worse_model_is_caught_even_on_one_product(cli, model, shop):
+    old = Evaluation(
+        [Outcome(product, product, path=f"{product}{n}") for product in "ab" for n in range(20)], [], "old"
+    )
+    slip = replace(old, outcomes=[replace(old.outcomes[0], product="b"), *old.outcomes[1:]])
+    assert not compare(slip, old)["worse"]
+    broken, mended = (replace(old, outcomes=[replace(o, product=said) for o in old.outcomes]) for said in "ab")
+    assert (compare(broken, mended)["worse"], compare(broken, mended)["worse_products"]) == (True, ["b"])
+    assert "Not worse than" in cli("evaluate", model, shop / "test", "--against", model)
+
+
+def test_labelled_crops_recalibrate_this_model(classifier, model, shop):
+    evaluation = evaluate(classifier, shop / "test")
+    with pytest.raises(UserError, match="No threshold"):
+        recalibrate(classifier, evaluation, 0.999)
+    threshold = recalibrate(classifier, evaluation, 0.9)
+    after = evaluate(Classifier(model), shop / "test").scores
+    assert Classifier(model).info.calibration.accept == threshold
+    assert after["precision"] >= 0.9 and after["coverage"] > evaluation.scores["coverage"]
+
+
+@given(
+    strategies.lists(
+        strategies.tuples(strategies.sampled_from([0.2, 0.5, 0.9, 1.0]), strategies.booleans()), min_size=1
+    )
+)
+def test_a_safe_threshold_reaches_its_precision(answers):
+    confidences, right = map(np.array, zip(*answers, strict=True))
+    threshold = lowest_safe_confidence(confidences, right, 0.6)
+    assert threshold is None or right[confidences >= threshold].mean() >= 0.6

@@ -1,0 +1,59 @@
+import csv
+import io
+
+import pytest
+from hypothesis import given, strategies
+
+from retail_uda import UserError
+from retail_uda.base.product_table import read_product_table, to_spreadsheet
+
+EXPECTED = {"007": {"name": "Café, mild", "barcode": "0012345678905"}}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(content, products=("007",)):
+        (tmp_path / "products.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_product_table(tmp_path / "products.csv", products)
+
+    return reading
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,name,barcode\n007,"Café, mild",0012345678905',
+        "\ufeffID;Name;barcode;\r\n007;Café, mild;0012345678905;\r\n;;;\r\n",
+        "sep=;\rid;name;barcode\r007;Cafe\u0301, mild;0012345678905\r",
+        "\nname\tid\tbarcode\nCafé, mild \t 007\t0012345678905\n\n",
+    ],
+)
+def test_as_spreadsheets_save_it(read, content):
+    assert read(content) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,barcode\n007,8.80123E+12", r"Line 2 .* '8.80123E\+12'"),
+        ("id;barcode\n007;8,80123E+12", "spreadsheet has turned"),
+        ("id,name\n7,Tea", "leading zeros"),
+        ("id,name\n007,Tea\n007,Jam", "second time"),
+        ("id,name\n007,Tea, green", "more cells"),
+        ("name\nTea", "column called 'id'"),
+        ('id,name\n007,"Tea', "not valid CSV"),
+        ("id,name\n007,Café".encode("cp1252"), "CSV UTF-8"),
+        ("id,name\n007,Tea".encode("utf-16-le"), "CSV UTF-8"),
+        ("", "empty"),
+    ],
+)
+def test_what_is_ambiguous_is_named(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+@given(strategies.text("=+-@\t\r 07a,\"'\n", max_size=8))
+def test_no_cell_becomes_a_formula(cell):
+    [[written, number]] = csv.reader(io.StringIO(to_spreadsheet([[cell, -1]]).decode("utf-8-sig"), newline=""))
+    assert written in (cell, f"'{cell}") and number == "-1"
+    assert not written.lstrip().startswith(tuple("=+-@"))
