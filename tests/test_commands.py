@@ -25,7 +25,11 @@ from tests.helpers import ROOT, save
 
 WITHOUT_TRAIN_EXTRA = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "timm", "onnx", "accelerate"]))
+class Absent:
+    def find_spec(name, *_):
+        if name in ("torch", "timm", "onnx", "accelerate"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
 from retail_uda.cli import main
 main()
 """

@@ -4,30 +4,48 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_BLOCK = 64
+# Seven bits: a CPU with AVX2 but no VNNI overflows on more.
+_LARGEST_WEIGHT = 63
+_CONSTANTS = {
+    "int8.last_axis": np.array([-1]),
+    "int8.smallest": np.array(1e-12, np.float32),
+    "int8.step": np.array(1 / 127, np.float32),
+    "int8.zero": np.array(128, np.uint8),
+}
 
 
 def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
-    graph = model.graph
+    graph, nodes = model.graph, []
     weights = {tensor.name: tensor for tensor in graph.initializer}
     ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.value_info}
     for node in graph.node:
         # The blocks work on tokens, in three dimensions. The readout works on rows, and stays exact.
         if node.op_type != "MatMul" or node.input[1] not in weights or ranks.get(node.input[0]) != 3:
+            nodes.append(node)
             continue
         tensor = weights[node.input[1]]
-        inputs, outputs = tensor.dims
-        if inputs % _BLOCK:
-            continue
-        blocks = numpy_helper.to_array(tensor).T.reshape(outputs, -1, _BLOCK)
-        scales = np.abs(blocks).max(axis=2, keepdims=True).clip(1e-12) / 127
-        tensor.CopyFrom(numpy_helper.from_array((np.rint(blocks / scales) + 128).astype(np.uint8), tensor.name))
-        graph.initializer.append(numpy_helper.from_array(scales[..., 0], f"{tensor.name}.scales"))
-        settings = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK, "accuracy_level": 4}
-        operands = [*node.input, f"{tensor.name}.scales"]
-        node.CopyFrom(
-            helper.make_node("MatMulNBits", operands, node.output, node.name, domain="com.microsoft", **settings)
-        )
+        values = numpy_helper.to_array(tensor)
+        scales = np.abs(values).max(axis=0).clip(1e-12) / _LARGEST_WEIGHT
+        tensor.CopyFrom(numpy_helper.from_array(np.rint(values / scales).astype(np.int8), tensor.name))
+        graph.initializer.append(numpy_helper.from_array(scales, f"{tensor.name}.scales"))
+        nodes += _product(node.input[0], tensor.name, node.output[0])
+    graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in _CONSTANTS.items())
+    graph.ClearField("node")
     graph.ClearField("value_info")
+    graph.node.extend(nodes)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model
+
+
+def _product(tokens: str, weight: str, result: str) -> list[onnx.NodeProto]:
+    sizes, largest, scale, unit, rounded, product = (f"{result}.{step}" for step in range(6))
+    operands = [rounded, weight, "int8.step", f"{weight}.scales", "int8.zero"]
+    return [
+        helper.make_node("Abs", [tokens], [sizes]),
+        helper.make_node("ReduceMax", [sizes, "int8.last_axis"], [largest]),
+        helper.make_node("Add", [largest, "int8.smallest"], [scale]),
+        helper.make_node("Div", [tokens, scale], [unit]),
+        helper.make_node("QuantizeLinear", [unit, "int8.step", "int8.zero"], [rounded]),
+        helper.make_node("MatMulIntegerToFloat", operands, [product], domain="com.microsoft"),
+        helper.make_node("Mul", [product, scale], [result]),
+    ]

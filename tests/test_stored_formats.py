@@ -1,0 +1,61 @@
+"""Files that a release wrote must open in every later one. Never make `format-1.tar.xz` again: add a migration.
+
+It holds a finished and an unfinished run of a minute random network on drawn photos, and their shop.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from retail_uda import Classifier, UserError, pipeline
+from retail_uda.export import export
+from retail_uda.training.run_folder import RunFolder
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_answers_as_then(model):
+    for photo, (product, confidence) in json.loads(Path("answers.json").read_text()).items():
+        [result] = Classifier(model, shop="none").predict([photo])
+        assert (result.product, result.confidence) == (product, pytest.approx(confidence, abs=0.02))
+
+
+def test_the_model_file():
+    assert_answers_as_then("finished/model.onnx")
+
+
+def test_the_finished_checkpoint():
+    export(Path("finished"), Path("again.onnx"), fold=False)
+    assert_answers_as_then("again.onnx")
+
+
+def test_the_unfinished_checkpoint(monkeypatch):
+    monkeypatch.setattr(pipeline, "export", lambda *_, **__: None)
+    run = RunFolder(Path("unfinished"))
+    assert run.read_checkpoint().step == 2
+    pipeline.train(run.read_record().settings)
+    assert run.read_checkpoint().step == 4
+
+
+def test_the_shop():
+    classifier = Classifier("finished/model.onnx")
+    assert [(product.product, product.name) for product in classifier.products.list()] == [
+        ("007", "Biscuits"),
+        ("0042", "Oats"),
+    ]
+    assert classifier.predict(["enrolled.png"])[0].product == "0042"
+
+
+def test_a_later_format_is_refused():
+    for path in (next(Path().glob("shop-*/shop.json")), Path("unfinished/run.json")):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    for opening in (lambda: Classifier("finished/model.onnx"), RunFolder(Path("unfinished")).read_record):
+        with pytest.raises(UserError, match="Upgrade retail-uda"):
+            opening()
