@@ -25,7 +25,7 @@ def read(tmp_path):
         'id,name,barcode\n007,"Café, mild",0012345678905',
         "\ufeffID;Name;barcode;\r\n007;Café, mild;0012345678905;\r\n;;;\r\n",
         "sep=;\rid;name;barcode\r007;Cafe\u0301, mild;0012345678905\r",
-        "\nname\tid\tbarcode\nCafé, mild \t 007\t0012345678905\n\n",
+        "\nname\tid\tbarcode\nCafé,\xa0mild \t 007\t0012345678905\n\n",
     ],
 )
 def test_as_spreadsheets_save_it(read, content):
@@ -50,6 +50,10 @@ def test_as_spreadsheets_save_it(read, content):
 def test_what_is_ambiguous_is_named(read, content, message):
     with pytest.raises(UserError, match=message):
         read(content)
+
+
+def test_a_small_number_in_scientific_form_is_no_lost_barcode(read):
+    assert read("id,price\n007,1.99E+00") == {"007": {"price": "1.99E+00"}}
 
 
 @given(strategies.text("=+-@\t\r 07a,\"'\n", max_size=8))

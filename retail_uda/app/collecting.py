@@ -10,10 +10,10 @@ from uuid import uuid4
 import numpy as np
 
 from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.files import read_json, write_bytes
+from retail_uda.base.files import write_bytes
 from retail_uda.base.folders import walk_photos
 from retail_uda.base.photos import Photo, read_photo, read_square, to_jpeg
-from retail_uda.base.shop import Shop, checked_id
+from retail_uda.base.shop import Shop, checked_id, run_record
 
 _KEPT_SIDE = 512
 _THUMBNAIL_SIDE = 12
@@ -59,7 +59,7 @@ class Collector:
         """How much has been kept, and the command that trains on it."""
         labelled, collected = (len(_photos_in(folder)) for folder in (self.shop.labelled, self.shop.collected))
         run = model.resolve().parent
-        settings = read_json(run / "run.json").get("settings", {}) if (run / "run.json").is_file() else {}
+        settings = run_record(run).get("settings", {})
         flags = {
             "--source": settings.get("source") or "CATALOGUE",
             "--target": self.shop.collected if collected else settings.get("target"),

@@ -13,7 +13,7 @@ ProductTable = dict[str, dict[str, str]]
 
 MAX_TABLE_BYTES = 50_000_000
 _ID_COLUMNS = ("id", "product", "product_id", "product id")
-_MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_MANGLED_NUMBER = re.compile(r"\d([.,]\d+)?E\+(0?[6-9]|[1-9]\d)", re.IGNORECASE)
 
 
 def find_product_table(catalogue: Path) -> Path | None:
@@ -78,7 +78,7 @@ def _read_rows(path: Path) -> list[tuple[int, list[str]]]:
     delimiter = max(",;\t", key=text.lstrip("\n").partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = [(reader.line_num, [product_id(cell.strip()) for cell in row]) for row in reader]
+        rows = [(reader.line_num, [product_id(cell.replace("\xa0", " ").strip()) for cell in row]) for row in reader]
     except csv.Error as error:
         raise UserError(f"Line {reader.line_num} of '{path}' is not valid CSV: {error}.") from None
     if not (rows := [(line, row) for line, row in rows if any(row)]):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from retail_uda.base.errors import UserError, check_format
 from retail_uda.base.files import file_version, read_json, write_bytes, write_json
@@ -45,7 +46,7 @@ class Shop:
     def of_model(cls, model: Path) -> "Shop":
         """The shop of the run that a model lies in, or else `shop` beside the file."""
         run = model.resolve().parent
-        config = read_json(run / "run.json") if (run / "run.json").is_file() else {}
+        config = run_record(run)
         return cls((run / config["shop"]).resolve() if config.get("shop") else model.absolute().parent / "shop")
 
     @classmethod
@@ -88,6 +89,12 @@ class Shop:
     def enrolled(self, state: ShopState) -> PhotoSet:
         pairs = [(name, product) for product, entry in state.products.items() for name in entry.photos]
         return PhotoSet([str(self.photo_path(name)) for name, _ in pairs], [product for _, product in pairs])
+
+
+def run_record(folder: Path) -> dict[str, Any]:
+    """The folder's `run.json`, or nothing where it is no run."""
+    record = read_json(folder / "run.json") if (folder / "run.json").is_file() else {}
+    return record if isinstance(record, dict) else {}
 
 
 def photo_name(jpeg: bytes) -> str:

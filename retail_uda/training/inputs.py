@@ -96,6 +96,8 @@ def find_photos(settings: Settings, run: RunFolder) -> Found:
         sets["test"] = read_test_set(settings.test, products)
     table = find_product_table(settings.source)
     details = read_product_table(table, products) if table else {}
+    if table and (unnamed := sorted(products - set(details) - set(enrolled.products))):
+        log.warning("'%s' has no row for %s.", table, name_some(unnamed))
     return Found(sets, {product: details[product] for product in sorted(products & set(details))}, shop, state)
 
 

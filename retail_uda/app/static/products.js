@@ -14,7 +14,7 @@ till.products = (panel) => {
     parts.count.textContent = `${found.length} of ${products.length} products.${more}`;
     parts.range.replaceChildren(
       ...found.slice(0, MOST_LISTED).map((product) => {
-        const text = make("span", {}, make("b", {}, product.name), make("small", {}, product.product));
+        const text = make("span", {}, make("b", {}, product.name), make("small", {}, product.product === product.name ? "" : product.product));
         return make("li", {}, till.picture(product.product), text, button("Remove", () => confirmRemoval(product)));
       }),
     );
