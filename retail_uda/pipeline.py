@@ -36,7 +36,7 @@ def train(settings: Settings) -> Path | None:
         record = cluster.on_main(lambda: _open(settings, run))
         checkpoint = run.read_checkpoint()
         if checkpoint and checkpoint.readout:
-            cluster.on_main(lambda: _require_same_photos(record, run))
+            cluster.on_main(lambda: _revisit(record, run))
             log.info("This run has finished already.")
         else:
             Loop(record, run, cluster, started).train(checkpoint)
@@ -73,7 +73,8 @@ def _differences(record: Record, settings: Settings) -> list[str]:
     ]
 
 
-def _require_same_photos(record: Record, run: RunFolder) -> None:
+def _revisit(record: Record, run: RunFolder) -> None:
+    """Never pass off an old model as the one asked for."""
     found = find_photos(record.settings, run)
     changed = [name for name, digest in found.digests().items() if digest != record.digests[name]]
     if changed:
@@ -81,3 +82,7 @@ def _require_same_photos(record: Record, run: RunFolder) -> None:
             f"The run '{run.path}' has finished, but its {' and '.join(changed)} have changed since, and its model "
             f"lacks them. Train with a new --out, and add --from '{run.path}' to start from this model."
         )
+    if (details := found.named_details()) != record.details:
+        log.info("Taking in the changed names and columns of products.csv.")
+        run.model.unlink(missing_ok=True)
+        run.write_record(replace(record, details=details))

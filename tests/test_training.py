@@ -6,11 +6,13 @@ import shutil
 import pytest
 import torch
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from retail_uda import Classifier, UserError
 from retail_uda.base.recipes import METHODS
 from retail_uda.base.shop import Shop
 from retail_uda.export import export
+from retail_uda.training import trainer
 from retail_uda.training.loop import Loop
 from retail_uda.training.run_folder import RunFolder
 from retail_uda.training.trainer import Trainer
@@ -51,7 +53,9 @@ def test_the_default_recipe_learns_and_leaves_a_whole_run(run):
     assert (report["never_seen_in_store"], report["cannot_tell_apart"]) == ([], [])
     assert (record["format"], record["settings"]["batch_size"], record["versions"]["torch"][0]) == (1, 8, "2")
     assert [entry["step"] for entry in metrics_of(run) if "test" in entry] == [200, 400]
-    assert list((run / "tensorboard").iterdir()) and not (run / "cache").exists()
+    board = EventAccumulator(str(run / "tensorboard")).Reload()
+    assert [event.step for event in board.Scalars("test/accuracy")] == [200, 400]
+    assert not (run / "cache").exists()
 
 
 @pytest.mark.parametrize("method", [None, *METHODS, "ssrt+nvc+mcc+mixup+vat+rs"])
@@ -95,13 +99,22 @@ def test_a_run_resumes_on_the_photos_it_began_with_then_says_that_they_changed(t
         train(**own_photos)
 
 
-def test_a_finished_run_notices_changed_names_but_not_touched_photos(train, own_photos):
-    train(**own_photos)
+def test_a_finished_run_takes_in_a_changed_table_and_ignores_touched_photos(train, own_photos):
+    run = RunFolder(train(**own_photos))
+    run.model.touch()
     (own_photos["target"] / "0-0.jpg").touch()
     train(**own_photos)
-    (own_photos["source"] / "products.csv").write_text("id,name\n007,Renamed\n")
-    with pytest.raises(UserError, match=r"products\.csv"):
-        train(**own_photos)
+    assert run.model.exists()
+    (own_photos["source"] / "products.csv").write_text("id,price\n007,2.49\n")
+    train(**own_photos)
+    assert run.read_record().details == {"007": {"price": "2.49"}} and not run.model.exists()
+
+
+def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train, monkeypatch):
+    sizes, graph = [], trainer.neighbour_graph
+    monkeypatch.setattr(trainer, "neighbour_graph", lambda features: sizes.append(len(features)) or graph(features))
+    run = train(method="dann", **{"self_training.most_crops": 10})
+    assert sizes == [10] and json.loads((run / "report.json").read_text())["store_crops"] == 40
 
 
 def test_nan_stops_and_keeps_the_last_good_checkpoint(train, tmp_path):

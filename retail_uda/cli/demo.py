@@ -31,7 +31,8 @@ def main(arguments: Sequence[str]) -> None:
     logging.getLogger(__name__).info("The store in '%s' is synthetic. Its scores say nothing about real photos.", store)
     draw_store(store)
     photos = {"source": store / "catalogue", "target": store / "crops"}
-    train(settings_for(out=run, minutes=options.minutes, backbone=options.backbone, **photos))
+    if not (run / "model.onnx").exists():  # `train` would object to products that were added in the app since.
+        train(settings_for(out=run, minutes=options.minutes, backbone=options.backbone, **photos))
     served = app.Options(model=run / "model.onnx", port=options.port, test=(store / "test",))
     print(f"Scores of '{served.model}' on the synthetic test photos:")
     print(describe(evaluate_with_progress(served.classifier(), store / "test").scores), flush=True)

@@ -1,6 +1,5 @@
 """From settings to photos: finding, checking and decoding what a run is given."""
 
-import hashlib
 import io
 import logging
 from dataclasses import dataclass, field
@@ -37,8 +36,15 @@ class Found:
     shop_state: ShopState = field(default_factory=ShopState)
 
     def digests(self) -> dict[str, str]:
-        table = hashlib.sha256(ascii(self.details).encode()).hexdigest()
-        return {f"{name} photos": content_digest(self.sets[name]) for name in TRAINED_ON} | {"products.csv rows": table}
+        return {f"{name} photos": content_digest(self.sets[name]) for name in TRAINED_ON}
+
+    def named_details(self) -> ProductTable:
+        """The rows of `products.csv`, under the names that the shop has given since."""
+        details = dict(self.details)
+        for product in sorted(set(self.sets["source"].products).intersection(self.shop_state.products)):
+            if name := self.shop_state.products[product].name:
+                details[product] = details.get(product, {}) | {"name": name}
+        return details
 
 
 def check_settings(settings: Settings) -> None:
@@ -115,17 +121,13 @@ def begin_run(settings: Settings, run: RunFolder) -> Record:
     _check_decoded(found, caches)
     entries = found.shop_state.products
     products = sorted(set(found.sets["source"].products))
-    details = dict(found.details)
-    for product in products:
-        if product in entries and (name := entries[product].name):
-            details[product] = details.get(product, {}) | {"name": name}
     if enrolled := {product: entry.photos for product, entry in entries.items() if entry.photos}:
         log.info("Taking in the enrolled photos of %s.", name_some(enrolled))
     return Record(
         settings,
         architecture,
         products,
-        details,
+        found.named_details(),
         run.relative(found.shop.folder) if found.shop else None,
         [product for product in products if product in entries and entries[product].removed],
         enrolled,

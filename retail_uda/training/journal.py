@@ -1,10 +1,12 @@
 """A run's metrics, as JSON Lines and for TensorBoard."""
 
+import io
 import json
 from collections.abc import Iterator
 from typing import Any
 
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from retail_uda.base.files import write_bytes
 from retail_uda.training.run_folder import RunFolder
@@ -18,22 +20,27 @@ def read_metrics(run: RunFolder) -> list[dict[str, Any]]:
 class Journal:
     def __init__(self, run: RunFolder, step: int) -> None:
         """Go on from `step`, and forget what a broken run logged after it."""
-        self._path = run.metrics
-        write_bytes(self._path, b"".join(_line(entry) for entry in read_metrics(run) if 0 < entry["step"] <= step))
-        self._board = SummaryWriter(str(run.tensorboard), purge_step=step + 1)
+        self._files = {run.metrics: _line, run.tensorboard / "events.out.tfevents.0": _event}
+        kept = [entry for entry in read_metrics(run) if 0 < entry["step"] <= step]
+        for path, encode in self._files.items():
+            write_bytes(path, b"".join(map(encode, kept)))
 
     def add(self, step: int, seconds: float, figures: dict[str, Any]) -> None:
-        with self._path.open("ab") as file:
-            file.write(_line({"step": step, "seconds": round(seconds, 2)} | figures))
-        for name, value in _flat(figures):
-            self._board.add_scalar(name, value, step)
-
-    def close(self) -> None:
-        self._board.close()
+        for path, encode in self._files.items():
+            with path.open("ab") as file:
+                file.write(encode({"step": step, "seconds": round(seconds, 2)} | figures))
 
 
 def _line(entry: dict[str, Any]) -> bytes:
     return json.dumps(entry).encode() + b"\n"
+
+
+def _event(entry: dict[str, Any]) -> bytes:
+    """Not through a SummaryWriter, whose thread would meet a full disk with a traceback of its own."""
+    values = [{"tag": name, "simple_value": value} for name, value in _flat(entry) if name not in ("step", "seconds")]
+    event = Event(step=entry["step"], wall_time=entry["seconds"], summary={"value": values})
+    RecordWriter(record := io.BytesIO()).write(event.SerializeToString())
+    return record.getvalue()
 
 
 def _flat(figures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

@@ -16,7 +16,6 @@ from retail_uda.base.progress import progress_bar
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import load_pretrained
 from retail_uda.models.recogniser import Recogniser
-from retail_uda.training.batches import Painter
 from retail_uda.training.calibration import Calibrator
 from retail_uda.training.cluster import Cluster
 from retail_uda.training.inputs import open_photos
@@ -51,12 +50,8 @@ class Loop:
             self._prepare()
         assert self.record.steps is not None
         self.journal = Journal(self.run, self.saved_step) if self.cluster.is_main else None
-        try:
-            self._take_steps(self.saved_step, self.record.steps)
-            self._finish(self.record.steps)
-        finally:
-            if self.journal:
-                self.journal.close()
+        self._take_steps(self.saved_step, self.record.steps)
+        self._finish(self.record.steps)
 
     def _announce(self, checkpoint: Checkpoint | None) -> None:
         settings, cluster, products = self.settings, self.cluster, len(self.data.products)
@@ -187,10 +182,8 @@ class Loop:
             confident = probabilities.amax(1) * familiarity >= recogniser.readout.calibration.accept
             return probabilities.argmax(1).where(confident, -1)
 
-        painter, labels = Painter(self.data, self.settings.model.side), self.trainer.objective.sure_labels.cpu()
-        others = torch.where(labels < 0)[0].tolist()
-        answers = self.cluster.map_images(accepted, lambda number: painter.crop(others[number]), len(others))
-        labels = torch.cat([labels, answers.long()])
+        labels, rows = self.trainer.objective.sure_labels.cpu(), self.trainer.examined_crops()
+        labels = torch.cat([labels, self.trainer.map_crops(accepted, rows[labels[rows] < 0]).long()])
         return labels[labels >= 0]
 
     def _score(self, predict: Callable[[Tensor], Tensor], negatives: bool = False) -> dict[str, Any]:

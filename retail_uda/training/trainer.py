@@ -1,5 +1,7 @@
 """One step of any method, and the state that steps change."""
 
+from collections.abc import Callable
+
 import torch
 from accelerate.utils import broadcast
 from torch import Tensor, nn
@@ -80,12 +82,21 @@ class Trainer:
 
     def label_crops(self, share: float) -> Tensor:
         """What the model now takes each store crop for, or -1 where it is not among the confident `share`."""
-        network, painter = self.network.eval(), Painter(self.data, self.settings.model.side)
-        descriptions = self.cluster.map_images(network.describe, painter.crop, self.data.crop_count)
+        network, sure_labels = self.network.eval(), self.objective.sure_labels.cpu()
+        descriptions = self.map_crops(network.describe, rows := self.examined_crops())
         with torch.no_grad():
             probabilities = network.logits_of(descriptions.to(self.cluster.device)).softmax(1).cpu()
-        graph, sure_labels = neighbour_graph(descriptions), self.objective.sure_labels.cpu()
-        return choose_labels(probabilities, graph, sure_labels, share, self.settings.self_training.threshold)
+        graph, threshold = neighbour_graph(descriptions), self.settings.self_training.threshold
+        return sure_labels.index_put((rows,), choose_labels(probabilities, graph, sure_labels[rows], share, threshold))
+
+    def examined_crops(self) -> Tensor:
+        """The rows of the crops to label. Where only calibration needs that, a large set is sampled."""
+        count, plan = self.data.crop_count, self.settings.self_training
+        return torch.arange(0, count, 1 if plan.weight else max(1, -(-count // plan.most_crops)))
+
+    def map_crops(self, work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        painter = Painter(self.data, self.settings.model.side)
+        return self.cluster.map_images(work, lambda number: painter.crop(int(rows[number])), len(rows))
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}

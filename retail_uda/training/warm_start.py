@@ -4,6 +4,7 @@ import logging
 
 import numpy as np
 import torch
+from accelerate.utils import broadcast
 
 from retail_uda.base.photos import Pixels
 from retail_uda.base.settings import Settings
@@ -38,3 +39,4 @@ def warm_start(objective: Objective, data: TrainingData, settings: Settings, clu
         guesses = self_train(features, labels, crops, sure_labels, settings.warm_start.rounds)
         features, labels = torch.cat([features, crops[guesses >= 0]]), torch.cat([labels, guesses[guesses >= 0]])
     network.head.fit(features.to(cluster.device), labels.to(cluster.device))
+    broadcast(list(network.head.state_dict().values()))  # GPUs do not round alike.
