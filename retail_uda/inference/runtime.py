@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import sys
 from pathlib import Path
 from typing import Literal
@@ -46,6 +47,8 @@ class Runtime:
     def _open(self, device: Literal["cpu", "cuda"]) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # Failures are raised, and reported in our own words.
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
         # Between calls, spinning threads would take the cores from whoever decodes the next photo.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [_CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
