@@ -10,8 +10,9 @@ from retail_uda.models.network import Network
 from retail_uda.training.terms import TERMS
 from retail_uda.training.terms.base import Outputs, Step, Term
 
-# As in the authors' code, the head's BatchNorm sees these in one batch, and every other view apart.
-_TOGETHER = ("source", "target", "perturbed")
+# As in the authors' code, the head's BatchNorm sees NVC's views apart. All others share one batch, so that logits
+# which a term compares were normalised alike.
+_APART = ("negative", "positive")
 
 
 class Objective(nn.Module):
@@ -58,7 +59,7 @@ class Objective(nn.Module):
                 tokens, sizes = torch.cat([tokens, copies]), sizes | {"perturbed": len(copies)}
             features = _split(backbone.finish(tokens, start).float(), sizes)
         outputs: Outputs = {}
-        groups = [[name for name in sizes if name in _TOGETHER], *([name] for name in sizes if name not in _TOGETHER)]
+        groups = [[name for name in sizes if name not in _APART], *([name] for name in _APART if name in sizes)]
         for group in groups:
             output = network.head(torch.cat([features[name] for name in group]))
             parts = [_split(values, {name: sizes[name] for name in group}) for values in output]
