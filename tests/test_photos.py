@@ -57,7 +57,9 @@ def test_sixteen_bits_and_transparency():
 def test_real_variants_read_as_in_a_viewer():
     folder = real_data("photo_variants")
     squares = {path: read_square(path, 32) for path in walk_photos(folder)}
-    assert len(squares) == 20 and all(square.std() > 1 for square in squares.values())
+    assert len(squares) == 20
+    assert squares.pop(str(folder / "16bit.cropped.tif")).max() <= 2  # A very dark picture, which Pillow turns white.
+    assert all(square.std() > 1 for square in squares.values())
     for turn in (3, 5, 6, 8):
         assert gap(squares[str(folder / f"Portrait_{turn}.jpg")], squares[str(folder / "Portrait_1.jpg")]) < 3
 
