@@ -16,7 +16,7 @@ from retail_uda.inference.runtime import Device
 
 T = TypeVar("T")
 _LARGE_PIXELS = 16_000_000
-_WORKERS = 2
+_WORKERS = 4
 log = logging.getLogger(__name__)
 
 
