@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from playwright.sync_api import Browser, sync_playwright
 
-from retail_uda.base.photos import Pixels
+from retail_uda.photos.reading import Pixels
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FRAMES_A_SECOND = 5

@@ -16,9 +16,9 @@ from PIL import Image
 
 from benchmarks.common import markdown
 from retail_uda import Classifier
-from retail_uda.base.photos import read_photo, to_jpeg
-from retail_uda.inference.runtime import Device
 from retail_uda.models.pretrained import SHORT_NAMES
+from retail_uda.photos.reading import read_photo, to_jpeg
+from retail_uda.recognition.runtime import Device
 
 Answer = Callable[[list[bytes]], object]
 _SIZES = {"100 px": (100, 100), "12 MP": (4000, 3000)}

@@ -6,8 +6,8 @@ from pathlib import Path
 import tyro
 from matplotlib.figure import Figure
 
-from retail_uda.training.journal import read_metrics
-from retail_uda.training.run_folder import RunFolder
+from retail_uda.runs.folder import RunFolder
+from retail_uda.runs.journal import read_metrics
 
 
 def main(runs: Sequence[Path], out: Path) -> None:

@@ -12,8 +12,8 @@ from benchmarks.browser import CHROMIUM, browser_with_camera
 from benchmarks.common import markdown, run, serving
 from benchmarks.http_load import post
 from retail_uda import Classifier, evaluate
-from retail_uda.base.folders import read_unlabelled
 from retail_uda.demo.store import draw_store
+from retail_uda.photos.folders import read_unlabelled
 
 
 def time_store(folder: Path, products: int, steps: int) -> dict[tuple[str, str], str]:

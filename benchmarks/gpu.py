@@ -12,7 +12,7 @@ from benchmarks import checkout, step_time
 from benchmarks.common import run
 from retail_uda import UserError
 from retail_uda.demo.store import draw_store
-from retail_uda.models.pretrained import describe
+from retail_uda.models.pretrained import find_architecture
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         draw_store(folder, crops=1, tests=0)
-        save_file(describe("tiny").build(224).state_dict(), weights := folder / "tiny.safetensors")
+        save_file(find_architecture("tiny").build(224).state_dict(), weights := folder / "tiny.safetensors")
         run("train", "--source", folder / "catalogue", "--backbone", weights, "--steps", 0, "--out", folder / "run")
         try:
             checkout.main(

@@ -8,28 +8,32 @@ import torch
 import tyro
 
 from benchmarks.common import markdown
-from retail_uda.base.cache import build_cache
-from retail_uda.base.public_sets import BENCHMARKS, read_task
-from retail_uda.base.recipes import settings_for
+from retail_uda.config.recipes import settings_for
+from retail_uda.evaluation.run_scores import map_test_views
+from retail_uda.labelling.propagation import self_train
 from retail_uda.models.heads import CosineHead
 from retail_uda.models.network import Network
-from retail_uda.models.pretrained import describe, load_pretrained
-from retail_uda.training.cluster import Cluster
-from retail_uda.training.pseudo_labels import self_train
-from retail_uda.training.scores import map_test_views
+from retail_uda.models.pretrained import find_architecture, load_pretrained
+from retail_uda.photos.cache import build_cache
+from retail_uda.photos.public_sets import BENCHMARKS, read_task
+from retail_uda.training.distributed import DistributedContext
 
 
 def main(root: Path, backbone: str = "base", side: int = 224) -> None:
     """Source photos are taken as they are: they are no packs to cut out and restage."""
     settings = settings_for(backbone=backbone, **{"model.side": side})
-    cluster, domains = Cluster(settings.machine), {}
-    network = Network(load_pretrained(backbone, side), describe(backbone), settings.model, 31).to(cluster.device).eval()
-    network.bf16 = cluster.bf16
+    context, domains = DistributedContext(settings.machine), {}
+    network = (
+        Network(load_pretrained(backbone, side), find_architecture(backbone), settings.model, 31)
+        .to(context.device)
+        .eval()
+    )
+    network.bf16 = context.bf16
     for task in ("A:D", "D:W", "W:A"):
         photos = read_task("office31", root, task).source
         with tempfile.TemporaryDirectory() as scratch:
             features = map_test_views(
-                lambda images, _: network.features(images), build_cache(photos, Path(scratch)), settings, cluster
+                lambda images, _: network.features(images), build_cache(photos, Path(scratch)), settings, context
             )
         classes = sorted(set(photos.products))
         domains[task[0]] = features, torch.tensor([classes.index(product) for product in photos.products])

@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import link_photos, markdown, run
 from retail_uda import Classifier
-from retail_uda.base.folders import PhotoSet, read_labelled, read_unlabelled
-from retail_uda.base.photos import Photo
-from retail_uda.synthesis.hands import load_hands, paste_hand
-from retail_uda.synthesis.scenes import clutter
+from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
+from retail_uda.photos.reading import Photo
+from retail_uda.photos.synthesis.hands import load_hands, paste_hand
+from retail_uda.photos.synthesis.scenes import clutter
 
 _LEFT_OUT, _SHOTS = 6, 5
 

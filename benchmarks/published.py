@@ -4,7 +4,7 @@ Each row follows the benchmark's tasks in order, and ends with the published mea
 the best target accuracy, so their figures compare with our oracle.
 """
 
-from retail_uda.base.public_sets import BENCHMARKS
+from retail_uda.photos.public_sets import BENCHMARKS
 
 _ROWS: dict[tuple[str, str], dict[str, tuple[float, ...]]] = {
     ("office31", "base"): {

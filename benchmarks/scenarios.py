@@ -9,11 +9,11 @@ from PIL import Image
 
 from benchmarks.common import link_photos, markdown, run
 from retail_uda import Classifier, evaluate
-from retail_uda.base.files import write_bytes
-from retail_uda.base.folders import read_labelled, read_unlabelled
-from retail_uda.base.photos import read_photo, read_square, to_jpeg
-from retail_uda.synthesis.hands import blend
-from retail_uda.synthesis.scenes import cut_out, jiggle
+from retail_uda.files import write_bytes
+from retail_uda.photos.folders import read_labelled, read_unlabelled
+from retail_uda.photos.reading import read_photo, read_square, to_jpeg
+from retail_uda.photos.synthesis.hands import blend
+from retail_uda.photos.synthesis.scenes import cut_out, jiggle
 
 ABLATIONS: dict[str, list[str]] = {
     "whole store": [],

@@ -17,14 +17,14 @@ from torch.utils.data import Dataset
 
 from benchmarks.common import markdown, measure
 from benchmarks.plain_step import pillow_views, plain_sdat_nvc_step
-from retail_uda.base.cache import build_cache
-from retail_uda.base.folders import PhotoSet, read_labelled, read_unlabelled
-from retail_uda.base.recipes import settings_for
+from retail_uda.config.recipes import settings_for
 from retail_uda.demo.store import draw_store
 from retail_uda.models.network import Network
-from retail_uda.models.pretrained import describe
-from retail_uda.training.cluster import Cluster
-from retail_uda.training.data import TrainingData
+from retail_uda.models.pretrained import find_architecture
+from retail_uda.photos.cache import build_cache
+from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
+from retail_uda.photos.training_data import TrainingData
+from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.terms.base import Step
 from retail_uda.training.trainer import Trainer
 
@@ -47,22 +47,22 @@ def _steps(way: Way, store: Path, backbone: str, batch: int, count: int) -> Iter
     sets = read_labelled(store / "catalogue"), PhotoSet(), read_unlabelled(store / "crops")
     source, labelled, target = (build_cache(photos, store / "cache") for photos in sets)
     data = TrainingData(sorted(set(source.photos.products)), source, labelled, target, [])
-    architecture, cluster = describe(backbone), Cluster(settings.machine)
+    architecture, context = find_architecture(backbone), DistributedContext(settings.machine)
     trainer = Trainer(
-        Network(architecture.build(224), architecture, settings.model, len(data.products)), data, settings, cluster
+        Network(architecture.build(224), architecture, settings.model, len(data.products)), data, settings, context
     )
-    labels = torch.arange(batch, device=cluster.device) % len(data.products)
+    labels = torch.arange(batch, device=context.device) % len(data.products)
     for number, loaded in enumerate(
-        cluster.load(PillowBatches(data, batch) if way == "plain" else trainer.batches(), range(count))
+        context.load(PillowBatches(data, batch) if way == "plain" else trainer.batches(), range(count))
     ):
         if way == "plain":
-            views = {name: images.to(cluster.device) for name, images in loaded.items()}
+            views = {name: images.to(context.device) for name, images in loaded.items()}
             plain_sdat_nvc_step(
                 trainer.objective, trainer.updater, Step(number, 0, np.random.default_rng(), views, labels, labels)
             )
         else:
             trainer.step(number, count, loaded)
-        if cluster.on_gpu:
+        if context.on_gpu:
             torch.cuda.synchronize()
         yield
 

@@ -9,8 +9,8 @@ import tyro
 
 from benchmarks.browser import browser_with_camera, write_film
 from benchmarks.common import markdown, serving
-from retail_uda.base.folders import read_unlabelled
-from retail_uda.base.photos import read_square
+from retail_uda.photos.folders import read_unlabelled
+from retail_uda.photos.reading import read_square
 
 _RECORD = "window.times = []; addEventListener('till-answer', (event) => times.push(event.detail))"
 

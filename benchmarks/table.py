@@ -18,15 +18,15 @@ import tyro
 
 from benchmarks.common import COMMAND, markdown
 from benchmarks.published import published
-from retail_uda.base.errors import UserError
-from retail_uda.base.files import write_bytes
-from retail_uda.base.product_table import to_spreadsheet
-from retail_uda.base.public_sets import BENCHMARKS
-from retail_uda.base.settings import BenchmarkName
-from retail_uda.base.versions import code_version
 from retail_uda.cli.train import read_settings
-from retail_uda.training.journal import read_metrics
-from retail_uda.training.run_folder import RunFolder
+from retail_uda.config.settings import BenchmarkName
+from retail_uda.errors import UserError
+from retail_uda.files import write_bytes
+from retail_uda.photos.public_sets import BENCHMARKS
+from retail_uda.runs.folder import RunFolder
+from retail_uda.runs.journal import read_metrics
+from retail_uda.runs.versions import code_version
+from retail_uda.shop.product_table import to_spreadsheet
 
 
 def last_and_oracle(entries: list[dict[str, Any]], metric: str) -> tuple[float, float]:

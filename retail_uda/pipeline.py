@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from retail_uda.base.errors import UserError
-from retail_uda.base.settings import Settings, flag
+from retail_uda.config.settings import Settings, flag
+from retail_uda.errors import UserError
 from retail_uda.export import export
-from retail_uda.training.cluster import Cluster
-from retail_uda.training.inputs import begin_run, check_settings, find_photos
+from retail_uda.runs.folder import Record, RunFolder
+from retail_uda.runs.inputs import begin_run, check_settings, find_photos
+from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.loop import Loop
-from retail_uda.training.run_folder import Record, RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -20,28 +20,28 @@ log = logging.getLogger(__name__)
 def train(settings: Settings) -> Path | None:
     """Start or resume a run. Returns the model file, on the first process only.
 
-    >>> from retail_uda.base.recipes import settings_for
+    >>> from retail_uda.config.recipes import settings_for
     >>> train(settings_for(source="catalogue", target="crops", out="runs/first"))  # doctest: +SKIP
     """
     started = time.monotonic()
     check_settings(settings)
     assert settings.out
-    run, cluster = RunFolder(settings.out), Cluster(settings.machine)
-    if settings.batch_size % cluster.ranks or settings.batch_size < 2 * cluster.ranks:
+    run, context = RunFolder(settings.out), DistributedContext(settings.machine)
+    if settings.batch_size % context.ranks or settings.batch_size < 2 * context.ranks:
         raise UserError(
-            f"--batch-size {settings.batch_size} must give each of {cluster.ranks} processes 2 or more alike."
+            f"--batch-size {settings.batch_size} must give each of {context.ranks} processes 2 or more alike."
         )
     with ExitStack() as stack:
-        cluster.on_main(lambda: stack.enter_context(run.claimed()))
-        record = cluster.on_main(lambda: _open(settings, run))
+        context.on_main(lambda: stack.enter_context(run.claimed()))
+        record = context.on_main(lambda: _open(settings, run))
         checkpoint = run.read_checkpoint()
         if checkpoint and checkpoint.readout:
-            cluster.on_main(lambda: _revisit(record, run))
+            context.on_main(lambda: _revisit(record, run))
             log.info("This run has finished already.")
         else:
-            Loop(record, run, cluster, started).train(checkpoint)
-        cluster.close()
-        if not cluster.is_main:
+            Loop(record, run, context, started).train(checkpoint)
+        context.close()
+        if not context.is_main:
             return None
         if not run.model.exists():
             export(run.path, run.model, fold=False)

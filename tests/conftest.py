@@ -7,8 +7,8 @@ import torch
 from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
+from retail_uda.calibration import readout as calibration
 from retail_uda.cli import main
-from retail_uda.training import calibration
 from tests.helpers import minute_settings, write_backbone, write_shop
 
 settings.register_profile(

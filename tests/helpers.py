@@ -11,8 +11,8 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from retail_uda.base.recipes import settings_for
-from retail_uda.base.settings import flag
+from retail_uda.config.recipes import settings_for
+from retail_uda.config.settings import flag
 from retail_uda.demo.packs import draw_pack
 from retail_uda.demo.store import Checkout, catalogue_photo
 from retail_uda.models.network import Network

@@ -14,8 +14,8 @@ from retail_uda import UserError
 from retail_uda.app import guard
 from retail_uda.app.server import check_address, create_app
 from retail_uda.app.service import Service
-from retail_uda.base.folders import read_labelled, read_unlabelled
-from retail_uda.base.photos import to_jpeg
+from retail_uda.photos.folders import read_labelled, read_unlabelled
+from retail_uda.photos.reading import to_jpeg
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of
 
 PHOTO = to_jpeg(crops_of(0, 1, seed=3)[0])

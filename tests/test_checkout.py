@@ -18,11 +18,12 @@ from PIL import Image
 
 from export.client import Client
 from retail_uda import Classifier, PhotoError, UserError, evaluate
-from retail_uda.base.metrics import Outcome
-from retail_uda.base.scoring import lowest_safe_confidence
+from retail_uda.calibration.precision import lowest_safe_confidence, recalibrate
+from retail_uda.evaluation.comparison import compare
+from retail_uda.evaluation.evaluator import Evaluation
+from retail_uda.evaluation.metrics import Outcome
 from retail_uda.export import export, exporter
-from retail_uda.inference.evaluation import Evaluation, compare, recalibrate
-from retail_uda.inference.runtime import Runtime
+from retail_uda.recognition.runtime import Runtime
 from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, save, sure_crop
 
 CROPS = [crop for pack in PRODUCTS.values() for crop in crops_of(pack, 5, seed=50)]

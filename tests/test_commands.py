@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from retail_uda.base.folders import read_labelled
-from retail_uda.base.photos import read_square
 from retail_uda.cli import COMMANDS
 from retail_uda.cli.options import parse
 from retail_uda.cli.train import read_settings
-from retail_uda.synthesis.hands import drawn_hands, load_hands
-from retail_uda.synthesis.levels import Degrader
-from retail_uda.training.inputs import check_settings
+from retail_uda.photos.folders import read_labelled
+from retail_uda.photos.reading import read_square
+from retail_uda.photos.synthesis.hands import drawn_hands, load_hands
+from retail_uda.photos.synthesis.levels import Degrader
+from retail_uda.runs.inputs import check_settings
 from tests.helpers import ROOT, save
 
 WITHOUT_TRAIN_EXTRA = """
@@ -133,7 +133,7 @@ def test_the_docs_commands_parse_and_the_quick_ones_run(cli, run, shop, tmp_path
 
 def test_the_wheel_holds_the_package_alone_with_its_page(tmp_path):
     source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "runs", "build", "*.egg-info"))
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "*.onnx", "*.safetensors"))
     build = "from setuptools import build_meta; print(build_meta.build_wheel('..'))"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()

@@ -2,7 +2,7 @@ import pytest
 
 from retail_uda import Classifier
 from retail_uda.export import export
-from retail_uda.training.run_folder import RunFolder
+from retail_uda.runs.folder import RunFolder
 from tests.helpers import metrics_of
 
 pytestmark = pytest.mark.gpu

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from benchmarks.browser import CHROMIUM, browser_with_camera, write_film
 from benchmarks.common import serving
 from retail_uda import Classifier
-from retail_uda.base.photos import read_square
+from retail_uda.photos.reading import read_square
 from tests.helpers import HOSTILE_NAME, NEW_PACK, ROOT, crops_of, save, sure_crop
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")

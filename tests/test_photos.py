@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from retail_uda import PhotoError, UserError
-from retail_uda.base.cache import build_cache
-from retail_uda.base.folders import read_labelled, read_list_file, read_test_set, read_unlabelled, walk_photos
-from retail_uda.base.photos import read_photo, read_square, to_jpeg
+from retail_uda.photos.cache import build_cache
+from retail_uda.photos.folders import read_labelled, read_list_file, read_test_set, read_unlabelled, walk_photos
+from retail_uda.photos.reading import read_photo, read_square, to_jpeg
 from tests.helpers import real_data, save
 
 UPRIGHT = Image.fromarray(
@@ -100,7 +100,7 @@ def test_numbered_folders_are_levels_only_when_they_hold_products(tmp_path):
     for number in "123":
         save(UPRIGHT, tmp_path / "levels" / number / "tea" / "a.png")
         save(UPRIGHT, tmp_path / "products" / number / "a.png")
-    assert read_test_set(tmp_path / "levels", ["tea"]).levels == ["easy", "medium", "hard"]
+    assert read_test_set(tmp_path / "levels", ["tea"]).difficulties == ["easy", "medium", "hard"]
     assert read_test_set(tmp_path / "products", list("123")).products == list("123")
     with pytest.raises(UserError, match="lacks: 'tea'"):
         read_test_set(tmp_path / "levels", ["jam"])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies
 
 from retail_uda import UserError
-from retail_uda.base.product_table import read_product_table, to_spreadsheet
+from retail_uda.shop.product_table import read_product_table, to_spreadsheet
 
 EXPECTED = {"007": {"name": "Café, mild", "barcode": "0012345678905"}}
 

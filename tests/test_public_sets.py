@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import table
 from retail_uda import UserError
-from retail_uda.base.public_sets import BENCHMARKS, read_task
+from retail_uda.photos.public_sets import BENCHMARKS, read_task
 from tests.helpers import flags, metrics_of, save
 
 LAYOUTS = {

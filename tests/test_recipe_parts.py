@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from retail_uda.base import scoring
-from retail_uda.base.cache import build_cache
-from retail_uda.base.folders import PhotoSet, read_labelled, read_unlabelled
-from retail_uda.base.recipes import settings_for
-from retail_uda.base.settings import Settings, flag
+from retail_uda.calibration import readout as calibration
 from retail_uda.cli.train import read_settings
-from retail_uda.synthesis.strangers import non_product
-from retail_uda.training import calibration
-from retail_uda.training.data import TrainingData
-from retail_uda.training.matching import match_artwork
-from retail_uda.training.pseudo_labels import choose_labels, neighbour_graph, self_train
+from retail_uda.config.recipes import settings_for
+from retail_uda.config.settings import Settings, flag
+from retail_uda.labelling.artwork import match_artwork
+from retail_uda.labelling.propagation import choose_labels, neighbour_graph, self_train
+from retail_uda.photos.cache import build_cache
+from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
+from retail_uda.photos.synthesis.strangers import non_product
+from retail_uda.photos.training_data import TrainingData
+from retail_uda.recognition import scoring
 from tests.helpers import PRODUCTS, save
 
 

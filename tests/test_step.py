@@ -29,9 +29,9 @@ def prepared(method, number=500, **changes):
 def test_staged_backbone_equals_timm(recompute):
     backbone, images = network_for(minute_settings()).backbone, torch.rand(3, 3, 32, 32, requires_grad=True)
     backbone.checkpointing = recompute
-    ours, theirs = backbone.finish(backbone.advance(backbone.embed(images), 1), 1), backbone.vit(images)
+    ours, theirs = backbone.finish(backbone.advance(backbone.tokenise(images), 1), 1), backbone.vit(images)
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(backbone.describe(images)[:, :64], theirs)
+    torch.testing.assert_close(backbone.descriptors(images)[:, :64], theirs)
     torch.testing.assert_close(*(torch.autograd.grad(features[:, 0].sum(), images)[0] for features in (ours, theirs)))
 
 

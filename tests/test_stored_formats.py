@@ -11,7 +11,7 @@ import pytest
 
 from retail_uda import Classifier, UserError, pipeline
 from retail_uda.export import export
-from retail_uda.training.run_folder import RunFolder
+from retail_uda.runs.folder import RunFolder
 
 
 @pytest.fixture(autouse=True)

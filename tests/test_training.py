@@ -9,12 +9,12 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from retail_uda import Classifier, UserError
-from retail_uda.base.recipes import METHODS
-from retail_uda.base.shop import Shop
+from retail_uda.config.recipes import METHODS
 from retail_uda.export import export
+from retail_uda.runs.folder import RunFolder
+from retail_uda.shop.folder import Shop
 from retail_uda.training import trainer
 from retail_uda.training.loop import Loop
-from retail_uda.training.run_folder import RunFolder
 from retail_uda.training.trainer import Trainer
 from tests.helpers import NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
 

@@ -10,10 +10,10 @@ from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 
 from retail_uda.app.service import Service
-from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.folders import product_id
-from retail_uda.inference import Result
-from retail_uda.inference.products import Product
+from retail_uda.errors import PhotoError, UserError
+from retail_uda.ids import product_id
+from retail_uda.recognition.answers import Result
+from retail_uda.recognition.products import Product
 
 MOST_PHOTOS = 64
 _BINARY = {"type": "string", "format": "binary"}
@@ -50,7 +50,7 @@ def checkout_routes(service: Service) -> APIRouter:
     buckets = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
     seconds = Histogram("retail_uda_classify_seconds", "Time to answer a request", buckets=buckets, registry=registry)
 
-    def described(name: str | None, result: Result | PhotoError) -> dict[str, Any]:
+    def counted(name: str | None, result: Result | PhotoError) -> dict[str, Any]:
         answers.labels("error" if isinstance(result, PhotoError) else result.status).inc()
         return {"path": name} | ({"error": str(result)} if isinstance(result, PhotoError) else result.to_json())
 
@@ -64,7 +64,7 @@ def checkout_routes(service: Service) -> APIRouter:
         results = await service.work_on(
             photos, lambda: [classifier.fuse(photos, only=only)] if fuse else list(classifier.stream(photos, only=only))
         )
-        found = [described(name, result) for name, result in zip(names, results, strict=False)]
+        found = [counted(name, result) for name, result in zip(names, results, strict=False)]
         seconds.observe(time.perf_counter() - started)
         if fuse or names == [None]:
             return JSONResponse(found[0], 400 if "error" in found[0] else 200)

@@ -9,11 +9,12 @@ from uuid import uuid4
 
 import numpy as np
 
-from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.files import write_bytes
-from retail_uda.base.folders import walk_photos
-from retail_uda.base.photos import Photo, read_photo, read_square, to_jpeg
-from retail_uda.base.shop import Shop, checked_id, run_record
+from retail_uda.errors import PhotoError, UserError
+from retail_uda.files import write_bytes
+from retail_uda.ids import checked_id
+from retail_uda.photos.folders import walk_photos
+from retail_uda.photos.reading import Photo, read_photo, read_square, to_jpeg
+from retail_uda.shop.folder import Shop, run_record
 
 _KEPT_SIDE = 512
 _THUMBNAIL_SIDE = 12

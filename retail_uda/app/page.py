@@ -10,10 +10,10 @@ import gradio as gr
 
 from retail_uda.app.service import Service
 from retail_uda.app.uploads import Uploads
-from retail_uda.base.errors import UserError
-from retail_uda.base.folders import read_test_set
-from retail_uda.inference.evaluation import evaluate_photos
-from retail_uda.inference.report import STYLE, as_text, report_body, report_page, report_table
+from retail_uda.errors import UserError
+from retail_uda.evaluation.evaluator import evaluate_photos
+from retail_uda.evaluation.report import STYLE, as_text, report_body, report_page, report_table
+from retail_uda.photos.folders import read_test_set
 
 _STATIC = Path(__file__).with_name("static")
 _UPLOADED = "uploaded"
@@ -32,7 +32,7 @@ def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) ->
         try:
             folder = named.get(choice) or uploads.folder(token)
             photos = read_test_set(folder, classifier.info.products)
-            if simulate and not photos.levels:
+            if simulate and not photos.difficulties:
                 from retail_uda.app.simulation import evaluate_simulated  # albumentations is slow to import.
 
                 evaluation = evaluate_simulated(classifier, photos, report)

@@ -24,8 +24,8 @@ from retail_uda.app.page import build_page, page_options
 from retail_uda.app.service import Service
 from retail_uda.app.staff_api import staff_routes
 from retail_uda.app.uploads import Uploads
-from retail_uda.base.errors import UserError
-from retail_uda.base.folders import subfolders
+from retail_uda.errors import UserError
+from retail_uda.photos.folders import subfolders
 
 COLLECT_MEGABYTES = 200
 _POLL_SECONDS = 1.0

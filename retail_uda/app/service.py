@@ -8,11 +8,11 @@ from typing import TypeVar
 import anyio
 import numpy as np
 
-from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.files import file_version
-from retail_uda.base.photos import MAX_PIXELS, count_pixels
-from retail_uda.inference import Classifier
-from retail_uda.inference.runtime import Device
+from retail_uda.errors import PhotoError, UserError
+from retail_uda.files import file_version
+from retail_uda.photos.reading import MAX_PIXELS, count_pixels
+from retail_uda.recognition.classifier import Classifier
+from retail_uda.recognition.runtime import Device
 
 T = TypeVar("T")
 _LARGE_PIXELS = 16_000_000

@@ -7,7 +7,7 @@ from retail_uda.app.api import read_body
 from retail_uda.app.collecting import Collector
 from retail_uda.app.service import Service
 from retail_uda.app.uploads import Uploads
-from retail_uda.base.folders import require_known
+from retail_uda.photos.folders import require_known
 
 
 def staff_routes(service: Service, collector: Collector, uploads: Uploads) -> APIRouter:

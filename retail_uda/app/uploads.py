@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
-from retail_uda.base.errors import UserError
-from retail_uda.base.folders import SUFFIXES
-from retail_uda.base.shop import checked_id
+from retail_uda.errors import UserError
+from retail_uda.ids import checked_id
+from retail_uda.photos.folders import SUFFIXES
 
 MOST_FILES, MOST_BYTES = 10_000, 1_000_000_000
 _MOST_FOLDERS, _DEEPEST = 8, 6

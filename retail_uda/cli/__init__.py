@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from retail_uda.base.errors import UserError
+from retail_uda.errors import UserError
 
 COMMANDS = {
     "demo": "Adapt on a built-in store, score the model and serve the app",

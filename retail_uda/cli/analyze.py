@@ -22,6 +22,6 @@ class Options:
 
 def main(arguments: Sequence[str]) -> None:
     options = parse(Options, "analyze", arguments)
-    from retail_uda.analysis import analyze
+    from retail_uda.evaluation.figures.analyst import analyze
 
     print(*analyze(**vars(options)), sep="\n")

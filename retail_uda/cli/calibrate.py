@@ -5,9 +5,9 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
+from retail_uda.calibration.precision import recalibrate
 from retail_uda.cli.evaluate import evaluate_with_progress
 from retail_uda.cli.options import ModelOptions, parse
-from retail_uda.inference.evaluation import recalibrate
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,10 +3,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from retail_uda.base.recipes import settings_for
 from retail_uda.cli import app
-from retail_uda.cli.evaluate import describe, evaluate_with_progress
+from retail_uda.cli.evaluate import evaluate_with_progress, format_scores
 from retail_uda.cli.options import parse
+from retail_uda.config.recipes import settings_for
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,6 @@ def main(arguments: Sequence[str]) -> None:
         train(settings_for(out=run, minutes=options.minutes, backbone=options.backbone, **photos))
     served = app.Options(model=run / "model.onnx", port=options.port, test=(store / "test",))
     print(f"Scores of '{served.model}' on the synthetic test photos:")
-    print(describe(evaluate_with_progress(served.classifier(), store / "test").scores), flush=True)
+    print(format_scores(evaluate_with_progress(served.classifier(), store / "test").scores), flush=True)
     if options.app:
         app.run(served)

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 
 from tyro.conf import Positional, arg
 
-from retail_uda.base.files import write_bytes
-from retail_uda.base.progress import progress_bar
 from retail_uda.cli.options import ModelOptions, Switch, parse, printable
-from retail_uda.inference import Classifier, evaluate
-from retail_uda.inference.evaluation import Evaluation, compare
-from retail_uda.inference.report import percent, report_page
+from retail_uda.evaluation.comparison import compare
+from retail_uda.evaluation.evaluator import Evaluation, evaluate
+from retail_uda.evaluation.report import percent, report_page
+from retail_uda.files import write_bytes
+from retail_uda.progress import progress_bar
+from retail_uda.recognition.classifier import Classifier
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str]) -> None:
         scores["against"] = compare(evaluation, evaluate_with_progress(older, options.photos, allow_missing=True))
     if options.report:
         write_bytes(options.report, report_page(evaluation, classifier.info).encode(errors="replace"))
-    print(json.dumps(scores) if options.json else describe(scores))
+    print(json.dumps(scores) if options.json else format_scores(scores))
     if older and scores["against"]["worse"]:
         sys.exit(3)
 
@@ -53,7 +54,7 @@ def evaluate_with_progress(classifier: Classifier, photos: Path, allow_missing: 
         return evaluate(classifier, photos, advance, allow_missing=allow_missing)
 
 
-def describe(scores: dict[str, Any]) -> str:
+def format_scores(scores: dict[str, Any]) -> str:
     lines = [f"{'':8}{'images':>8}{'accuracy':>10}{'mean class':>12}{'accepted':>10}{'of them right':>15}"]
     for name, group in (scores.get("levels", {}) | {"all": scores}).items():
         figures = [percent(group[key]) for key in ("accuracy", "mean_class_accuracy", "coverage", "precision")]

@@ -10,7 +10,7 @@ import tyro
 from tyro.conf import Positional
 
 if TYPE_CHECKING:
-    from retail_uda.inference import Classifier
+    from retail_uda.recognition.classifier import Classifier
 
 T = TypeVar("T")
 Switch = tyro.conf.FlagCreatePairsOff[bool]
@@ -25,7 +25,7 @@ class ModelOptions:
     """The folder of enrolled products. By default the run's own, or `shop` beside a lone model file."""
 
     def classifier(self) -> "Classifier":
-        from retail_uda.inference import Classifier
+        from retail_uda.recognition.classifier import Classifier
 
         return Classifier(self.model, self.device, self.shop)
 

@@ -8,9 +8,9 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from retail_uda.base.errors import PhotoError, UserError
-from retail_uda.base.folders import walk_photos
 from retail_uda.cli.options import ModelOptions, Switch, parse, printable
+from retail_uda.errors import PhotoError, UserError
+from retail_uda.photos.folders import walk_photos
 
 
 @dataclass(frozen=True, kw_only=True)

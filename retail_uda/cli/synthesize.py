@@ -5,8 +5,8 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from retail_uda.base.settings import Level
 from retail_uda.cli.options import parse
+from retail_uda.photos.synthesis import Level
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,6 @@ class Options:
 
 def main(arguments: Sequence[str]) -> None:
     options = parse(Options, "synthesize", arguments)
-    from retail_uda.synthesis.catalogue import synthesize
+    from retail_uda.photos.synthesis.catalogue import synthesize
 
     print(synthesize(**vars(options)))

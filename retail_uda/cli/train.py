@@ -1,9 +1,9 @@
 import logging
 from collections.abc import Sequence
 
-from retail_uda.base.recipes import settings_for
-from retail_uda.base.settings import Settings, flag
 from retail_uda.cli.options import parse
+from retail_uda.config.recipes import settings_for
+from retail_uda.config.settings import Settings, flag
 
 
 def read_settings(arguments: Sequence[str]) -> Settings:

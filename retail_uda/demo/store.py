@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from retail_uda.base.files import write_bytes
-from retail_uda.base.photos import Pixels, to_jpeg
-from retail_uda.base.progress import progress_bar
-from retail_uda.base.settings import Level
 from retail_uda.demo.packs import Pack, draw_pack
-from retail_uda.synthesis.hands import drawn_hands
-from retail_uda.synthesis.levels import LEVEL_OF_DIFFICULTY, Degrader
-from retail_uda.synthesis.scenes import CutOut, stage
+from retail_uda.files import write_bytes
+from retail_uda.photos.reading import Pixels, to_jpeg
+from retail_uda.photos.synthesis import Level
+from retail_uda.photos.synthesis.hands import drawn_hands
+from retail_uda.photos.synthesis.levels import LEVEL_OF_DIFFICULTY, Degrader
+from retail_uda.photos.synthesis.scenes import CutOut, stage
+from retail_uda.progress import progress_bar
 
 _CROP_SIDE = 224
 

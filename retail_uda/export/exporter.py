@@ -11,17 +11,17 @@ import numpy as np
 import onnx
 import torch
 
-from retail_uda.base.errors import UserError, name_some
-from retail_uda.base.files import read_json, replacing
-from retail_uda.base.model_info import ModelInfo
-from retail_uda.base.photos import read_square
-from retail_uda.base.shop import Shop
+from retail_uda.errors import UserError, name_some
 from retail_uda.export.graph import Standalone, build_graph
 from retail_uda.export.int8 import quantise
-from retail_uda.inference import Classifier
-from retail_uda.inference.runtime import Runtime
+from retail_uda.files import read_json, replacing
 from retail_uda.models.recogniser import Recogniser
-from retail_uda.training.run_folder import Record, RunFolder
+from retail_uda.photos.reading import read_square
+from retail_uda.recognition.classifier import Classifier
+from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.runtime import Runtime
+from retail_uda.runs.folder import Record, RunFolder
+from retail_uda.shop.folder import Shop
 
 Precision = Literal["fp32", "fp16", "int8"]
 
@@ -39,7 +39,7 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
     if out.suffix != ".onnx" or out.is_dir():
         raise UserError(f"--out should name a file that ends in .onnx, not '{out}'.")
     log.info("Exporting in %s.", precision)
-    info = _describe(record, recogniser, folder)
+    info = _model_info(record, recogniser, folder)
     shop = shop or Shop.of_model(folder.model).folder
     if fold and Shop(shop).version():
         recogniser, info = _fold(recogniser, info, folder, shop)
@@ -69,7 +69,7 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
             _require_no_loss(expected, found, info, precision)
 
 
-def _describe(record: Record, recogniser: Recogniser, folder: RunFolder) -> ModelInfo:
+def _model_info(record: Record, recogniser: Recogniser, folder: RunFolder) -> ModelInfo:
     settings, readout = record.settings, recogniser.readout
     provenance = {"method": settings.method or "default", "backbone": record.architecture.name}
     return ModelInfo(

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retail_uda.base.cache import SIDE
-from retail_uda.base.model_info import INPUT, OUTPUTS
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.models.recogniser import Recogniser
+from retail_uda.photos.cache import SIDE
+from retail_uda.recognition.model_file import INPUT, OUTPUTS
 from retail_uda.training.views import centre_crop
 
 _OPSET = 23

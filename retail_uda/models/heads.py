@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retail_uda.base.settings import Model
+from retail_uda.config.settings import Model
 
 
 class Output(NamedTuple):

@@ -7,8 +7,8 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
-from retail_uda.base.settings import Model
-from retail_uda.models.backbone import Backbone
+from retail_uda.config.settings import Model
+from retail_uda.models.encoders import Backbone
 from retail_uda.models.heads import Output, build_head
 from retail_uda.models.pretrained import Architecture
 
@@ -35,12 +35,12 @@ class Network(nn.Module):
         with self.autocast():
             return self.backbone(self.normalise(images)).float()
 
-    def describe(self, images: Tensor) -> Tensor:
+    def descriptors(self, images: Tensor) -> Tensor:
         with self.autocast():
-            return self.backbone.describe(self.normalise(images))
+            return self.backbone.descriptors(self.normalise(images))
 
-    def logits_of(self, descriptions: Tensor) -> Tensor:
-        return self.head(descriptions[:, : self.backbone.width]).logits
+    def logits_of(self, descriptors: Tensor) -> Tensor:
+        return self.head(descriptors[:, : self.backbone.width]).logits
 
     def normalise(self, images: Tensor) -> Tensor:
         return ((images - self.mean) / self.std).to(self.backbone.vit.patch_embed.proj.weight.dtype)

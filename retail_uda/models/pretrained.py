@@ -12,8 +12,8 @@ from timm.models import VisionTransformer, load_state_dict
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor
 
-from retail_uda.base.errors import UserError
-from retail_uda.base.files import read_json
+from retail_uda.errors import UserError
+from retail_uda.files import read_json
 
 # Tags are pinned: the untagged base model resolves to other weights than the papers'.
 SHORT_NAMES = {size: f"vit_{size}_patch16_224.augreg_in21k_ft_in1k" for size in ("tiny", "small", "base")}
@@ -40,14 +40,14 @@ class Architecture:
         return max(1, round(side / patch)) * patch
 
 
-def describe(backbone: str) -> Architecture:
+def find_architecture(backbone: str) -> Architecture:
     """What `--backbone` names: tiny, small, base, a timm ViT, or a file of timm weights."""
     if (path := Path(backbone)).is_file():
         config = path.with_name("config.json")
         if config.is_file() and "architecture" in (saved := read_json(config)):
             normalisation = saved["pretrained_cfg"]
             return Architecture(saved["architecture"], {}, tuple(normalisation["mean"]), tuple(normalisation["std"]))
-        return _describe_weights(path)
+        return _architecture_of_weights(path)
     name = SHORT_NAMES.get(backbone, backbone)
     try:
         with torch.device("meta"):
@@ -64,7 +64,7 @@ def describe(backbone: str) -> Architecture:
 
 
 def load_pretrained(backbone: str, side: int) -> VisionTransformer:
-    architecture = describe(backbone)
+    architecture = find_architecture(backbone)
     if (path := Path(backbone)).is_file():
         vit = architecture.build(side)
         weights = {key: value for key, value in _read_weights(path).items() if not key.startswith("head.")}
@@ -89,7 +89,7 @@ def load_pretrained(backbone: str, side: int) -> VisionTransformer:
         ) from error
 
 
-def _describe_weights(path: Path) -> Architecture:
+def _architecture_of_weights(path: Path) -> Architecture:
     weights = _read_weights(path)
     if "patch_embed.proj.weight" not in weights:
         raise _not_a_vit(path)

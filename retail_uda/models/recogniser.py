@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retail_uda.base import scoring
-from retail_uda.base.model_info import Calibration
 from retail_uda.models.network import Network
+from retail_uda.recognition import scoring
+from retail_uda.recognition.model_file import Calibration
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Recogniser(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Probabilities, embedding and familiarity."""
-        descriptions = self.network.describe(images)
-        embeddings = functional.normalize((descriptions - self.centre) @ self.whitening)
+        descriptors = self.network.descriptors(images)
+        embeddings = functional.normalize((descriptors - self.centre) @ self.whitening)
         similar = scoring.similarities(torch, embeddings, self.prototypes, self.table)
         calibration, head_scale = self.readout.calibration, self.readout.head_scale
-        logits = self.network.logits_of(descriptions) * head_scale if head_scale else similar * calibration.scale
+        logits = self.network.logits_of(descriptors) * head_scale if head_scale else similar * calibration.scale
         probabilities = logits.softmax(1)
         return probabilities, embeddings, scoring.familiarity(torch, similar, probabilities, calibration)

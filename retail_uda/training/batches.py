@@ -6,48 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from torch.utils.data import Dataset
 
-from retail_uda.base.cache import SIDE
-from retail_uda.base.photos import Pixels
-from retail_uda.base.settings import Level, Settings
-from retail_uda.synthesis.levels import Degrader
-from retail_uda.synthesis.scenes import CutOut, jiggle, resize, stage
-from retail_uda.training.data import TrainingData
-
-_TIGHT_SCENES = 0.4
-_PLAIN_PHOTOS = 0.03
-
-
-def seeded(seed: int, purpose: str, *numbers: int) -> np.random.Generator:
-    """An independent stream for each purpose and each tuple of numbers."""
-    return np.random.default_rng([seed, int.from_bytes(purpose.encode()), *map(int, numbers)])
-
-
-class Painter:
-    """Single views of products and of crops, at one size."""
-
-    def __init__(self, data: TrainingData, side: int) -> None:
-        self.data, self.side = data, side
-        self._degrader = Degrader(data.hands, side)
-
-    def product(self, product: int, rng: np.random.Generator) -> Pixels:
-        row = rng.choice(self.data.rows_by_product[product])
-        if rng.random() < _PLAIN_PHOTOS:
-            return self.plain(row)
-        return self.scene(self.data.cut_out(row), rng)
-
-    def plain(self, row: int) -> Pixels:
-        return resize(self.data.source.read([row])[0], self.side)
-
-    def scene(self, product: CutOut, rng: np.random.Generator) -> Pixels:
-        store_crop = self.data.crop(int(rng.integers(self.data.crop_count))) if self.data.crop_count else None
-        return stage(product, store_crop, self.side, rng.random() < _TIGHT_SCENES, rng)
-
-    def crop(self, row: int, rng: np.random.Generator | None = None) -> Pixels:
-        """A store crop as it is or, given `rng`, as another frame might have caught it."""
-        return jiggle(self.data.crop(row), self.side, rng) if rng else resize(self.data.crop(row), self.side)
-
-    def degrade(self, image: Pixels, levels: tuple[Level, ...], rng: np.random.Generator) -> Pixels:
-        return self._degrader(image, levels[rng.integers(len(levels))], rng)
+from retail_uda.config.settings import Settings
+from retail_uda.photos.cache import SIDE
+from retail_uda.photos.synthesis.painter import Painter
+from retail_uda.photos.training_data import TrainingData
+from retail_uda.seeds import seeded
 
 
 class Batch(NamedTuple):

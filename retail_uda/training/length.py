@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import torch
 
-from retail_uda.training.batches import Painter
-from retail_uda.training.calibration import Calibrator
-from retail_uda.training.run_folder import Checkpoint
+from retail_uda.calibration.readout import Calibrator
+from retail_uda.photos.synthesis.painter import Painter
+from retail_uda.runs.folder import Checkpoint
 from retail_uda.training.trainer import Trainer
 
 _DEFAULT_MINUTES = 8.0
@@ -23,11 +23,11 @@ def default_minutes(products: int) -> float:
 
 def steps_that_fit(trainer: Trainer, started: float, scored_images: int) -> int:
     """The steps that bring the whole run, export included, to its minutes."""
-    settings, data, cluster = trainer.settings, trainer.data, trainer.cluster
+    settings, data, context = trainer.settings, trainer.data, trainer.context
     step_seconds = _time_steps(trainer)
-    painter, count = Painter(data, settings.model.side), 64 * cluster.ranks
+    painter, count = Painter(data, settings.model.side), 64 * context.ranks
     before = time.monotonic()
-    cluster.map_images(trainer.network.eval().features, lambda _: painter.plain(0), count)
+    context.map_images(trainer.network.eval().features, lambda _: painter.plain(0), count)
     # On a GPU this would time little but the start of the loader.
     image_seconds = min((time.monotonic() - before) / count, step_seconds / settings.batch_size)
     images = data.crop_count * (settings.self_training.rounds + 2) + scored_images * (settings.evaluations + 1)
@@ -37,14 +37,14 @@ def steps_that_fit(trainer: Trainer, started: float, scored_images: int) -> int:
     steps = max(_FEWEST_STEPS, round(max(left - other_work, left / 3) / step_seconds))
     if not settings.minutes:  # A fast GPU need not fill the time.
         steps = min(steps, 3000 + 100 * len(data.products))
-    return cluster.on_main(lambda: steps)
+    return context.on_main(lambda: steps)
 
 
 def _time_steps(trainer: Trainer) -> float:
     untouched = Checkpoint(0, 0, {name: tensor.clone() for name, tensor in trainer.state().items()})
-    count = 60 if trainer.cluster.on_gpu else 12
+    count = 60 if trainer.context.on_gpu else 12
     times = []
-    for number, batch in enumerate(trainer.cluster.load(trainer.batches(), range(count))):
+    for number, batch in enumerate(trainer.context.load(trainer.batches(), range(count))):
         torch.stack(list(trainer.step(number, count, batch).values())).cpu()
         times.append(time.monotonic())
     trainer.restore(untouched)

@@ -11,29 +11,29 @@ import torch
 from accelerate.utils import reduce
 from torch import Tensor
 
-from retail_uda.base.errors import UserError, name_some
-from retail_uda.base.progress import progress_bar
+from retail_uda.calibration.readout import Calibrator
+from retail_uda.errors import UserError, name_some
+from retail_uda.evaluation.run_scores import score_photos
+from retail_uda.labelling.propagation import growing_shares
+from retail_uda.labelling.warm_start import warm_start
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import load_pretrained
 from retail_uda.models.recogniser import Recogniser
-from retail_uda.training.calibration import Calibrator
-from retail_uda.training.cluster import Cluster
-from retail_uda.training.inputs import open_photos
-from retail_uda.training.journal import Journal
+from retail_uda.progress import progress_bar
+from retail_uda.runs.folder import Checkpoint, Record, RunFolder, blank_network
+from retail_uda.runs.inputs import open_photos
+from retail_uda.runs.journal import Journal
+from retail_uda.runs.report import keep_photos, twins, write_report
+from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.length import default_minutes, steps_that_fit
-from retail_uda.training.pseudo_labels import growing_shares
-from retail_uda.training.report import keep_photos, twins, write_report
-from retail_uda.training.run_folder import Checkpoint, Record, RunFolder, blank_network
-from retail_uda.training.scores import score_photos
 from retail_uda.training.trainer import Trainer
-from retail_uda.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
 
 class Loop:
-    def __init__(self, record: Record, run: RunFolder, cluster: Cluster, started: float) -> None:
-        self.record, self.run, self.cluster, self.settings = record, run, cluster, record.settings
+    def __init__(self, record: Record, run: RunFolder, context: DistributedContext, started: float) -> None:
+        self.record, self.run, self.context, self.settings = record, run, context, record.settings
         self.data, self.scored = open_photos(record, run)
         self.started, self.saved_at, self.saved_step = started, time.monotonic(), 0
         self.journal: Journal | None = None
@@ -42,19 +42,19 @@ class Loop:
         self._announce(checkpoint)
         torch.manual_seed(self.settings.seed)
         network = blank_network(self.record) if checkpoint else self._starting_network()
-        self.trainer = Trainer(network, self.data, self.settings, self.cluster)
+        self.trainer = Trainer(network, self.data, self.settings, self.context)
         if checkpoint:
             self.trainer.restore(checkpoint)
             self.started, self.saved_step = self.started - checkpoint.seconds, checkpoint.step
         else:
             self._prepare()
         assert self.record.steps is not None
-        self.journal = Journal(self.run, self.saved_step) if self.cluster.is_main else None
+        self.journal = Journal(self.run, self.saved_step) if self.context.is_main else None
         self._take_steps(self.saved_step, self.record.steps)
         self._finish(self.record.steps)
 
     def _announce(self, checkpoint: Checkpoint | None) -> None:
-        settings, cluster, products = self.settings, self.cluster, len(self.data.products)
+        settings, context, products = self.settings, self.context, len(self.data.products)
         minutes = settings.minutes or default_minutes(products)
         log.info(
             "Training %s with %s on %d products (%d photos) and %d store crops, on %s in %s: %s.",
@@ -63,8 +63,8 @@ class Loop:
             products,
             len(self.data.source),
             self.data.crop_count,
-            f"{cluster.ranks} x {cluster.device.type}" if cluster.ranks > 1 else cluster.device.type,
-            "bf16" if cluster.bf16 else "fp32",
+            f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
+            "bf16" if context.bf16 else "fp32",
             f"about {minutes:.3g} minutes in all" if settings.steps is None else f"{settings.steps} steps",
         )
         if checkpoint:
@@ -78,8 +78,8 @@ class Loop:
             vit = RunFolder(settings.from_run).read_finished()[1].network.backbone.vit
             vit.set_input_size((side, side))
         else:
-            if self.cluster.ranks > 1:  # One process downloads, and the others find it done.
-                self.cluster.on_main(lambda: bool(load_pretrained(settings.backbone, side)))
+            if self.context.ranks > 1:  # One process downloads, and the others find it done.
+                self.context.on_main(lambda: bool(load_pretrained(settings.backbone, side)))
             vit = load_pretrained(settings.backbone, side)
         torch.manual_seed(settings.seed)
         return Network(vit, self.record.architecture, settings.model, len(self.data.products))
@@ -87,7 +87,7 @@ class Loop:
     def _prepare(self) -> None:
         objective, record = self.trainer.objective, self.record
         if self.settings.warm_start.enabled:
-            warm_start(objective, self.data, self.settings, self.cluster)
+            warm_start(objective, self.data, self.settings, self.context)
         if "self_training" in objective.terms:
             objective.crop_labels.copy_(objective.sure_labels)
         objective.begin()
@@ -96,12 +96,12 @@ class Loop:
             steps = self.settings.steps
             record.steps = steps_that_fit(self.trainer, self.started, scored) if steps is None else steps
             record.machine = {
-                "device": self.cluster.device.type,
-                "processes": self.cluster.ranks,
-                "precision": "bf16" if self.cluster.bf16 else "fp32",
+                "device": self.context.device.type,
+                "processes": self.context.ranks,
+                "precision": "bf16" if self.context.bf16 else "fp32",
                 "recompute": self.trainer.network.backbone.checkpointing,
             }
-            self.cluster.on_main(lambda: self.run.write_record(record))
+            self.context.on_main(lambda: self.run.write_record(record))
         self._save(0)
 
     def _take_steps(self, first: int, steps: int) -> None:
@@ -109,13 +109,13 @@ class Loop:
         rounds = self._labelling_rounds(steps)
         scored_at = {steps * part // settings.evaluations for part in range(1, settings.evaluations)}
         with progress_bar(
-            total=steps, initial=first, unit="step", smoothing=0, disable=not self.cluster.is_main
+            total=steps, initial=first, unit="step", smoothing=0, disable=not self.context.is_main
         ) as bar:
             # The loader reads ahead, so it starts anew whenever the crops' labels change.
             for start, stop in pairwise(sorted({first, steps, *(step for step in rounds if step > first)})):
                 if start in rounds:
                     trainer.objective.crop_labels.copy_(trainer.label_crops(rounds[start]))
-                for number, batch in enumerate(self.cluster.load(trainer.batches(), range(start, stop)), start):
+                for number, batch in enumerate(self.context.load(trainer.batches(), range(start, stop)), start):
                     figures, done = trainer.step(number, steps, batch), number + 1
                     bar.update()
                     if done in scored_at and self.scored:
@@ -149,12 +149,12 @@ class Loop:
 
     def _finish(self, steps: int) -> None:
         log.info("Calibrating.")
-        trainer, data, cluster = self.trainer, self.data, self.cluster
+        trainer, data, context = self.trainer, self.data, self.context
         crop_labels = torch.zeros(0, dtype=torch.long)
         if data.crop_count:
             crop_labels = trainer.label_crops(self.settings.self_training.last_share)
-        readout, confusion = Calibrator(trainer.network, data, self.settings, cluster).calibrate(crop_labels)
-        recogniser = Recogniser(trainer.network, readout).to(cluster.device).eval()
+        readout, confusion = Calibrator(trainer.network, data, self.settings, context).calibrate(crop_labels)
+        recogniser = Recogniser(trainer.network, readout).to(context.device).eval()
         scores = self._score(lambda images: recogniser(images)[0], negatives=True)
         seen = self._surely_seen(recogniser)
         if scores:
@@ -172,7 +172,7 @@ class Loop:
             if data.crop_count and (unseen := report["never_seen_in_store"]):
                 log.info("Never seen in the store: %s.", name_some(unseen))
 
-        cluster.on_main(write)
+        context.on_main(write)
 
     def _surely_seen(self, recogniser: Recogniser) -> Tensor:
         """The products of the crops that have a sure label or would be accepted."""
@@ -190,12 +190,12 @@ class Loop:
         # The papers' methods are judged by their negative views throughout.
         negatives = negatives or self.settings.method is not None
         return {
-            name: score_photos(predict, photos, self.data.products, self.settings, self.cluster, negatives)
+            name: score_photos(predict, photos, self.data.products, self.settings, self.context, negatives)
             for name, photos in self.scored.items()
         }
 
     def _save(self, step: int) -> None:
-        self.cluster.on_main(lambda: self.run.write_checkpoint(Checkpoint(step, self._seconds(), self.trainer.state())))
+        self.context.on_main(lambda: self.run.write_checkpoint(Checkpoint(step, self._seconds(), self.trainer.state())))
         self.saved_at, self.saved_step = time.monotonic(), step
 
     def _log(self, step: int, figures: dict[str, Any]) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.models.heads import Output
 from retail_uda.models.network import Network
 from retail_uda.training.terms import TERMS
@@ -52,7 +52,7 @@ class Objective(nn.Module):
         network, backbone = self.network, self.network.backbone
         sizes, start = {name: len(images) for name, images in step.views.items()}, 0
         with network.autocast():
-            tokens = backbone.embed(network.normalise(torch.cat(list(step.views.values()))))
+            tokens = backbone.tokenise(network.normalise(torch.cat(list(step.views.values()))))
             if step.fork:
                 tokens, start = backbone.advance(tokens, step.fork.block), step.fork.block
                 copies = step.fork.change(_split(tokens, sizes)["target"])

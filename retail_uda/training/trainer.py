@@ -6,15 +6,17 @@ import torch
 from accelerate.utils import broadcast
 from torch import Tensor, nn
 
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
+from retail_uda.labelling.propagation import choose_labels, neighbour_graph
 from retail_uda.models.network import Network
+from retail_uda.photos.synthesis.painter import Painter
+from retail_uda.photos.training_data import TrainingData
+from retail_uda.runs.folder import Checkpoint
+from retail_uda.seeds import seeded
 from retail_uda.training import views
-from retail_uda.training.batches import Batch, Batches, Painter, seeded
-from retail_uda.training.cluster import Cluster
-from retail_uda.training.data import TrainingData
+from retail_uda.training.batches import Batch, Batches
+from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.objective import Objective
-from retail_uda.training.pseudo_labels import choose_labels, neighbour_graph
-from retail_uda.training.run_folder import Checkpoint
 from retail_uda.training.terms import SelfTrainingTerm
 from retail_uda.training.terms.base import Step
 from retail_uda.training.updates import Updater
@@ -24,19 +26,19 @@ _TENSORS_PER_BLOCK = 20
 
 
 class Trainer:
-    def __init__(self, network: Network, data: TrainingData, settings: Settings, cluster: Cluster) -> None:
-        self.network, self.data, self.settings, self.cluster = network, data, settings, cluster
-        self.objective = Objective(network, settings, torch.from_numpy(data.staff_labels)).to(cluster.device)
-        network.bf16 = cluster.bf16
+    def __init__(self, network: Network, data: TrainingData, settings: Settings, context: DistributedContext) -> None:
+        self.network, self.data, self.settings, self.context = network, data, settings, context
+        self.objective = Objective(network, settings, torch.from_numpy(data.staff_labels)).to(context.device)
+        network.bf16 = context.bf16
         machine = settings.machine
         network.backbone.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
-        if machine.compile == "on" or (machine.compile == "auto" and cluster.on_gpu):
+        if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
             # A machine without a C compiler still trains.
             torch._dynamo.config.suppress_errors = machine.compile == "auto"
             for block in network.backbone.vit.blocks:
                 block.compile()
         self.updater = Updater(
-            self.objective, cluster.accelerator.prepare(self.objective), settings, cluster.accelerator
+            self.objective, context.accelerator.prepare(self.objective), settings, context.accelerator
         )
 
     def batches(self) -> Batches:
@@ -46,7 +48,7 @@ class Trainer:
             if isinstance(term, SelfTrainingTerm):
                 term.use(crop_labels)
         return Batches(
-            self.data, self.settings, crop_labels.cpu().numpy().copy(), self.cluster.rank, self.cluster.ranks
+            self.data, self.settings, crop_labels.cpu().numpy().copy(), self.context.rank, self.context.ranks
         )
 
     def step(self, number: int, steps: int, batch: Batch) -> dict[str, Tensor]:
@@ -54,7 +56,7 @@ class Trainer:
         self.objective.train()
         step = self.draw(number, steps, batch)
         losses = self.updater(step)
-        if self.cluster.ranks > 1:
+        if self.context.ranks > 1:
             for norm in self.objective.modules():
                 if isinstance(norm, nn.BatchNorm1d):
                     broadcast(list(norm.buffers()))
@@ -63,10 +65,10 @@ class Trainer:
         return {f"loss/{name}": loss for name, loss in losses.items()} | step.notes
 
     def draw(self, number: int, steps: int, batch: Batch) -> Step:
-        rng, side = seeded(self.settings.seed, "step", number, self.cluster.rank), self.settings.model.side
+        rng, side = seeded(self.settings.seed, "step", number, self.context.rank), self.settings.model.side
         torch.manual_seed(int(rng.integers(2**63)))
         pixels, labels, crop_labels = (
-            torch.as_tensor(part).to(self.cluster.device, non_blocking=True) for part in batch
+            torch.as_tensor(part).to(self.context.device, non_blocking=True) for part in batch
         )
         images = views.to_floats(pixels)
         if self.settings.views.kind == "random-crop":
@@ -83,10 +85,10 @@ class Trainer:
     def label_crops(self, share: float) -> Tensor:
         """What the model now takes each store crop for, or -1 where it is not among the confident `share`."""
         network, sure_labels = self.network.eval(), self.objective.sure_labels.cpu()
-        descriptions = self.map_crops(network.describe, rows := self.examined_crops())
+        descriptors = self.map_crops(network.descriptors, rows := self.examined_crops())
         with torch.no_grad():
-            probabilities = network.logits_of(descriptions.to(self.cluster.device)).softmax(1).cpu()
-        graph, threshold = neighbour_graph(descriptions), self.settings.self_training.threshold
+            probabilities = network.logits_of(descriptors.to(self.context.device)).softmax(1).cpu()
+        graph, threshold = neighbour_graph(descriptors), self.settings.self_training.threshold
         return sure_labels.index_put((rows,), choose_labels(probabilities, graph, sure_labels[rows], share, threshold))
 
     def examined_crops(self) -> Tensor:
@@ -96,7 +98,7 @@ class Trainer:
 
     def map_crops(self, work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         painter = Painter(self.data, self.settings.model.side)
-        return self.cluster.map_images(work, lambda number: painter.crop(int(rows[number])), len(rows))
+        return self.context.map_images(work, lambda number: painter.crop(int(rows[number])), len(rows))
 
     def state(self) -> dict[str, Tensor]:
         tensors = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}
@@ -112,11 +114,11 @@ class Trainer:
         state.clear()
         for name, value in checkpoint.part("optimizer.").items():
             parameter, _, key = name.partition("/")
-            state[parameters[parameter]][key] = value.to(self.cluster.device)
+            state[parameters[parameter]][key] = value.to(self.context.device)
 
     def _fits(self) -> bool:
         backbone = self.network.backbone
         batches = 2 + sum(term.extra_views for term in self.objective.each_term())
-        images = batches * self.settings.batch_size // self.cluster.ranks
+        images = batches * self.settings.batch_size // self.context.ranks
         values = images * backbone.vit.patch_embed.num_patches * backbone.width * backbone.depth * _TENSORS_PER_BLOCK
-        return values * (2 if self.cluster.bf16 else 4) < 0.6 * self.cluster.memory
+        return values * (2 if self.context.bf16 else 4) < 0.6 * self.context.memory

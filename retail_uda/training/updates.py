@@ -6,7 +6,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.training.objective import Objective
 from retail_uda.training.terms.base import Step
 

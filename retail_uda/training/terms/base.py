@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.models.heads import Output
 from retail_uda.models.network import Network
 

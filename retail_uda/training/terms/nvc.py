@@ -1,8 +1,8 @@
 from torch import Tensor
 
 from retail_uda import losses
-from retail_uda.base.errors import UserError
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
+from retail_uda.errors import UserError
 from retail_uda.models.network import Network
 from retail_uda.training import views
 from retail_uda.training.terms.base import Outputs, Step, Term

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from retail_uda import losses
-from retail_uda.base.errors import UserError
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
+from retail_uda.errors import UserError
 from retail_uda.models.network import Network
 from retail_uda.training.terms.base import Fork, Outputs, Step, Term
 from retail_uda.training.terms.safe_training import SafeTraining

@@ -2,7 +2,7 @@ import torch
 from torch import Tensor
 
 from retail_uda import losses
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.models.network import Network
 from retail_uda.training.terms.base import Outputs, Step, Term
 

@@ -3,7 +3,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from retail_uda import losses
-from retail_uda.base.settings import Settings
+from retail_uda.config.settings import Settings
 from retail_uda.models.network import Network
 from retail_uda.training.terms.base import Outputs, Step, Term
 

@@ -1,1 +1,0 @@
-"""What every layer shares: settings, photos, data sets, metrics and stored formats. No torch."""

@@ -1,0 +1,1 @@
+"""From a trained network to thresholds that say when to ring up."""

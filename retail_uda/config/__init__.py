@@ -1,0 +1,1 @@
+"""A run's settings, and the recipes that fill them in. No torch."""

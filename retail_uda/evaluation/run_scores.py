@@ -1,0 +1,83 @@
+"""Scoring labelled photos during a run. The figures are logged, and nothing else reads them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from retail_uda.config.settings import Settings
+from retail_uda.evaluation.metrics import Outcome, score
+from retail_uda.photos.cache import PhotoCache
+from retail_uda.photos.synthesis.scenes import resize
+from retail_uda.training import views
+from retail_uda.training.distributed import DistributedContext
+
+_NEGATIVE_TILE = 32
+
+
+def score_photos(
+    predict: Callable[[Tensor], Tensor],
+    photos: PhotoCache,
+    products: Sequence[str],
+    settings: Settings,
+    context: DistributedContext,
+    negatives: bool,
+) -> dict[str, Any]:
+    """Accuracy and, if asked, the accuracy and the true class's mean probability on P-Shuffled photos."""
+    truths = photos.photos.products
+    difficulties = photos.photos.difficulties or [""] * len(photos)
+    columns = {product: column for column, product in enumerate(products)}
+
+    def answer(shuffled: bool) -> tuple[dict[str, Any], np.ndarray]:
+        def work(images: Tensor, rows: range) -> Tensor:
+            probabilities = predict(negative_views(images, rows.start) if shuffled else images).cpu()
+            of_truth = probabilities[torch.arange(len(rows)), [columns[truths[row]] for row in rows]]
+            return torch.stack([probabilities.argmax(1), of_truth], dim=1)
+
+        answers, of_truth = map_test_views(work, photos, settings, context).T
+        rows = zip(truths, answers.long().tolist(), difficulties, strict=True)
+        return score(
+            [Outcome(truth, products[column], difficulty) for truth, column, difficulty in rows]
+        ), of_truth.numpy()
+
+    scores = _by_group(answer(False)[0])
+    if negatives:
+        shuffled, of_truth = answer(True)
+        for difficulty, group in _by_group(shuffled).items():
+            scores[difficulty]["negative_accuracy"] = group["accuracy"]
+            scores[difficulty]["negative_confidence"] = float(
+                of_truth[np.array(difficulties) == difficulty if difficulty else ...].mean()
+            )
+    overall = scores.pop("")
+    return overall | ({"levels": scores} if scores else {})
+
+
+def map_test_views(
+    work: Callable[[Tensor, range], Tensor], photos: PhotoCache, settings: Settings, context: DistributedContext
+) -> Tensor:
+    """`work` on the photos as the exported model would see them."""
+    side = settings.model.side
+    if settings.centre_crops:
+        return context.map_rows(
+            lambda images, rows: work(views.centre_crop(images, side), rows),
+            lambda row: photos.read([row])[0],
+            len(photos),
+        )
+    return context.map_rows(work, lambda row: resize(photos.read([row])[0], side), len(photos))
+
+
+def negative_views(images: Tensor, seed: int) -> Tensor:
+    side = images.shape[-1]
+    tile = max(size for size in range(1, min(_NEGATIVE_TILE, side // 2) + 1) if side % size == 0)
+    return views.shuffle_tiles(images, tile, np.random.default_rng(seed))
+
+
+def _by_group(scores: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The headline figures of each difficulty, and of the whole under the empty name."""
+    groups = {"": scores} | scores.get("levels", {})
+    return {
+        name: {key: group[key] for key in ("images", "accuracy", "mean_class_accuracy")}
+        for name, group in groups.items()
+    }

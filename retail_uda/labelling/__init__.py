@@ -1,0 +1,1 @@
+"""Who says what a store crop is."""

@@ -1,0 +1,1 @@
+"""The checkout's side: answers from a model file, on onnxruntime alone."""

@@ -1,0 +1,80 @@
+"""What a model file says about itself, in its ONNX metadata."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from retail_uda.errors import UserError, check_format
+from retail_uda.photos.reading import Resample
+from retail_uda.shop.product_table import ProductTable
+
+MODEL_FORMAT = 1
+INPUT, OUTPUTS = "image", ("probabilities", "embedding", "familiarity")
+_INFO, _PROTOTYPES, _PICTURES = "retail_uda", "retail_uda.prototypes", "retail_uda.pictures"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From an embedding's similarities to an answer."""
+
+    scale: float
+    """Turns similarities to the prototypes into logits."""
+    midpoint: float
+    """The evidence at which familiarity is one half."""
+    slope: float
+    accept: float
+    """The lowest confidence that is `accepted`."""
+    known: float
+    """The lowest familiarity that is not `unknown`."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    id: str
+    products: list[str]
+    """The product of each column of `probabilities`."""
+    side: int
+    """The graph squashes a photo to this side. A caller may do so first."""
+    resample: Resample
+    calibration: Calibration
+    prototypes: np.ndarray
+    """Typical embeddings, one a row."""
+    prototype_products: list[int]
+    """The column that each prototype belongs to."""
+    details: ProductTable = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    """Products that the model still tells apart, and answers `unknown` for."""
+    enrolled_photos: dict[str, list[str]] = field(default_factory=dict)
+    """The shop's photos that the model already holds, by product."""
+    provenance: dict[str, Any] = field(default_factory=dict)
+    pictures: dict[str, str] = field(default_factory=dict)
+    """A small JPEG of each product, in base64."""
+
+    def to_metadata(self) -> dict[str, str]:
+        info = asdict(self)
+        prototypes, pictures = info.pop("prototypes"), info.pop("pictures")
+        return {
+            _INFO: json.dumps({"format": MODEL_FORMAT} | info),
+            _PROTOTYPES: base64.b64encode(prototypes.astype("<f4").tobytes()).decode(),
+            _PICTURES: json.dumps(pictures),
+        }
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], path: object) -> "ModelInfo":
+        if _INFO not in metadata:
+            raise UserError(f"'{path}' is an ONNX model, but not one that retail-uda made.")
+        try:
+            info = json.loads(metadata[_INFO])
+            check_format(info.pop("format"), MODEL_FORMAT, f"'{path}'")
+            prototypes = np.frombuffer(base64.b64decode(metadata[_PROTOTYPES]), "<f4")
+            info["prototypes"] = prototypes.reshape(len(info["prototype_products"]), -1)
+            info["calibration"] = Calibration(**info["calibration"])
+            return cls(**info, pictures=json.loads(metadata[_PICTURES]))
+        except UserError:
+            raise
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"The metadata of '{path}' is damaged. Copy or export the model again.") from None

@@ -1,0 +1,85 @@
+"""A model file, opened on a device that really works."""
+
+import ctypes
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import onnxruntime
+
+from retail_uda.errors import UserError
+from retail_uda.photos.reading import Pixels
+from retail_uda.recognition.model_file import INPUT, OUTPUTS, ModelInfo
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_CUDA = "CUDAExecutionProvider"
+# A CPU is fastest while the activations fit its cache.
+_AT_ONCE = {"cpu": 8, "cuda": 64}
+log = logging.getLogger(__name__)
+
+
+class Runtime:
+    def __init__(self, path: Path, device: Device) -> None:
+        if device not in ("auto", "cpu", "cuda"):
+            raise UserError(f"The device is auto, cpu or cuda, not {device!r}.")
+        if not path.is_file():
+            hint = f" Did you mean '{path / 'model.onnx'}'?" if (path / "model.onnx").is_file() else ""
+            raise UserError(f"There is no model file '{path}'.{hint}")
+        self.path = path
+        if device != "cpu":
+            why_not = self._try_cuda()
+            if not why_not:
+                return
+            if device == "cuda":
+                raise UserError(f"CUDA does not work here: {why_not}. Use the device cpu or auto.")
+        self._open("cpu")
+
+    def run(self, pixels: Pixels) -> list[np.ndarray]:
+        """Probabilities, embeddings and familiarities."""
+        step = _AT_ONCE[self.device]
+        parts = [self._session.run(OUTPUTS, {INPUT: pixels[at : at + step]}) for at in range(0, len(pixels), step)]
+        return [np.concatenate(output) for output in zip(*parts, strict=True)]
+
+    def _open(self, device: Literal["cpu", "cuda"]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # Failures are raised, and reported in our own words.
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        # Between calls, spinning threads would take the cores from whoever decodes the next photo.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = [_CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
+        try:
+            # From bytes, so that a file cannot name other files to be read with it.
+            self._session = onnxruntime.InferenceSession(self.path.read_bytes(), options, providers, enable_fallback=0)
+        except OSError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no base class.
+            raise UserError(
+                f"'{self.path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
+                f"({str(error).splitlines()[0][:200]})"
+            ) from None
+        self.info = ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.path)
+        self.device = device
+
+    def _try_cuda(self) -> str | None:
+        """Open on CUDA, or say why not. onnxruntime lists it, and even accepts it, where it cannot run."""
+        try:
+            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        except OSError:
+            return "there is no NVIDIA driver"
+        if _CUDA not in onnxruntime.get_available_providers():
+            return "this onnxruntime was built without it"
+        onnxruntime.preload_dlls()
+        try:
+            self._open("cuda")
+            if _CUDA not in self._session.get_providers():
+                return "its libraries did not load. Install retail-uda[cuda]"
+            # Also the warm-up: the first call chooses kernels.
+            self.run(np.zeros((1, self.info.side, self.info.side, 3), np.uint8))
+        except Exception as error:
+            return str(error).splitlines()[0]
+        return None

@@ -1,0 +1,1 @@
+"""A run's folder: its inputs, journal, checkpoint and report."""

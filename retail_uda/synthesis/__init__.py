@@ -1,1 +1,0 @@
-"""Pictures made by rule: hands, blur, cut-outs and store scenes. No torch."""

@@ -1,0 +1,128 @@
+"""The processes of a run, and the machine that each one has."""
+
+import contextlib
+import ctypes
+import logging
+import multiprocessing
+import os
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+import psutil
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import broadcast_object_list, gather_object
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from retail_uda.config.settings import Machine
+from retail_uda.errors import UserError
+from retail_uda.photos.reading import Pixels
+from retail_uda.training.views import to_floats
+
+T = TypeVar("T")
+_IMAGES_AT_ONCE = 32
+
+
+class DistributedContext:
+    def __init__(self, machine: Machine) -> None:
+        self.accelerator = Accelerator(
+            cpu=not torch.cuda.is_available(),
+            mixed_precision="no",  # The network casts its own backbone.
+            kwargs_handlers=[
+                DistributedDataParallelKwargs(broadcast_buffers=False),
+                # The other ranks wait while the first decodes a data set.
+                InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=6)),
+            ],
+        )
+        self.rank, self.ranks = self.accelerator.process_index, self.accelerator.num_processes
+        self.is_main = self.rank == 0
+        self.on_gpu = self.accelerator.device.type == "cuda"
+        self.device = self.accelerator.device if self.on_gpu else torch.device("cpu")
+        self.bf16 = machine.precision == "bf16" or (machine.precision == "auto" and self._has_bf16())
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        self.workers = (
+            (min(12, max(cores - 1, 0)) if self.on_gpu else 0) if machine.workers is None else machine.workers
+        )
+        if "fork" not in multiprocessing.get_all_start_methods():
+            self.workers = 0  # The loaders' work is closures, which only a fork hands on.
+        if not self.is_main:
+            logging.getLogger("retail_uda").setLevel(logging.ERROR)
+        cv2.setNumThreads(0)  # Its threads only get in torch's way on pictures this small.
+        _keep_freed_memory()
+
+    @property
+    def memory(self) -> int:
+        if self.on_gpu:
+            return torch.cuda.get_device_properties(self.device).total_memory
+        return psutil.virtual_memory().total
+
+    def close(self) -> None:
+        self.accelerator.end_training()
+
+    def on_main(self, work: Callable[[], T]) -> T:
+        """Run on the first process alone. All get the result, or the same error."""
+        if self.ranks == 1:
+            return work()
+        outcome: list[Any] = [None, None]
+        if self.is_main:
+            try:
+                outcome[0] = work()
+            except (UserError, OSError) as error:
+                outcome[1] = error
+        result, failure = broadcast_object_list(outcome)
+        if failure:
+            raise failure
+        return result
+
+    def load(self, dataset: Dataset, keys: Iterable[int]) -> DataLoader:
+        # With a generator of its own, the loader leaves torch's global one alone.
+        return DataLoader(
+            dataset,
+            batch_size=None,
+            sampler=keys,
+            num_workers=self.workers,
+            multiprocessing_context="fork" if self.workers else None,
+            pin_memory=self.on_gpu,
+            generator=torch.Generator(),
+        )
+
+    def map_images(self, work: Callable[[Tensor], Tensor], paint: Callable[[int], Pixels], count: int) -> Tensor:
+        """`work` on the images `paint(0)` to `paint(count - 1)`, each once. The ranks share it, and all get it all."""
+        return self.map_rows(lambda images, _: work(images), paint, count)
+
+    @torch.no_grad()
+    def map_rows(self, work: Callable[[Tensor, range], Tensor], paint: Callable[[int], Pixels], count: int) -> Tensor:
+        """The same, for work that needs to know which images it has."""
+        starts = range(0, count, _IMAGES_AT_ONCE)[self.rank :: self.ranks]
+        parts: Sequence[tuple[int, Tensor]] = [
+            (start, work(to_floats(pixels.to(self.device, non_blocking=True)), range(start, start + len(pixels))).cpu())
+            for start, pixels in zip(starts, self.load(_Chunks(paint, count), starts), strict=True)
+        ]
+        parts = sorted(gather_object(parts), key=lambda part: part[0])
+        return torch.cat([values for _, values in parts]) if parts else torch.zeros(0)
+
+    def _has_bf16(self) -> bool:
+        if self.on_gpu:
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+class _Chunks(Dataset):
+    def __init__(self, paint: Callable[[int], Pixels], count: int) -> None:
+        self.paint, self.count = paint, count
+
+    def __getitem__(self, start: int) -> Pixels:
+        return np.stack([self.paint(row) for row in range(start, min(start + _IMAGES_AT_ONCE, self.count))])
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns large blocks to the system at once, so that every step would fault its activations in anew."""
+    trim_threshold, mmap_threshold = -1, -3
+    with contextlib.suppress(OSError):
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 2**31 - 1)
