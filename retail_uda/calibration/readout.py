@@ -20,7 +20,7 @@ from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.photos.synthesis.strangers import non_product, other_flavour
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.recognition import scoring
-from retail_uda.recognition.model_file import Calibration
+from retail_uda.recognition.decision import Calibration
 from retail_uda.seeds import seeded
 from retail_uda.training.distributed import DistributedContext
 

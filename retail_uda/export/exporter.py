@@ -18,6 +18,7 @@ from retail_uda.files import read_json, replacing
 from retail_uda.models.recogniser import Recogniser
 from retail_uda.photos.reading import read_square
 from retail_uda.recognition.classifier import Classifier
+from retail_uda.recognition.decision import Scores, decide
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.runs.folder import Record, RunFolder
@@ -78,8 +79,7 @@ def _model_info(record: Record, recogniser: Recogniser, folder: RunFolder) -> Mo
         side=Standalone(recogniser, settings).side,
         resample=settings.views.resample,
         calibration=readout.calibration,
-        prototypes=readout.prototypes.numpy(),
-        prototype_products=readout.prototype_products,
+        gallery=recogniser.gallery,
         details=record.details,
         removed=record.removed,
         enrolled_photos=record.enrolled_photos,
@@ -98,10 +98,12 @@ def _fold(recogniser: Recogniser, info: ModelInfo, folder: RunFolder, shop: Path
     log.info("Folding in the shop folder '%s'%s.", shop, f", which adds {name_some(added)}" if added else "")
     readout = replace(
         recogniser.readout,
-        prototypes=torch.tensor(folded.prototypes),
-        prototype_products=folded.prototype_products,
+        prototypes=torch.tensor(folded.gallery.prototypes),
+        prototype_products=folded.gallery.owners,
         calibration=folded.calibration,
-        head_scale=recogniser.readout.head_scale if len(folded.prototypes) == len(info.prototypes) else None,
+        head_scale=recogniser.readout.head_scale
+        if len(folded.gallery.prototypes) == len(info.gallery.prototypes)
+        else None,
     )
     return Recogniser(recogniser.network, readout).eval(), folded
 
@@ -118,7 +120,7 @@ def _require_no_loss(expected: list[np.ndarray], found: list[np.ndarray], info: 
     # By fp32's own probabilities, so that flipping a toss-up costs nothing and flipping a sure answer costs it all.
     loss = np.mean(exact.max(1) - exact[np.arange(len(exact)), rough.argmax(1)])
     before, after = (
-        np.mean(outputs[0].max(1) * outputs[2] >= info.calibration.accept) for outputs in (expected, found)
+        np.mean(decide(Scores(outputs[0], outputs[2]), info.calibration) == "accepted") for outputs in (expected, found)
     )
     summary = (
         f"{precision} agrees with fp32 on {agreement:.1%} of {len(exact)} photos, for an expected loss of "

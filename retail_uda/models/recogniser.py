@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from retail_uda.models.network import Network
 from retail_uda.recognition import scoring
-from retail_uda.recognition.model_file import Calibration
+from retail_uda.recognition.decision import Calibration
+from retail_uda.recognition.gallery import Gallery
 
 
 @dataclass(frozen=True)
@@ -26,21 +27,19 @@ class Readout:
 class Recogniser(nn.Module):
     centre: Tensor
     whitening: Tensor
-    prototypes: Tensor
-    table: Tensor
 
     def __init__(self, network: Network, readout: Readout) -> None:
         super().__init__()
         self.network, self.readout = network, readout
-        for name in ("centre", "whitening", "prototypes"):
+        for name in ("centre", "whitening"):
             self.register_buffer(name, getattr(readout, name))
-        self.register_buffer("table", torch.from_numpy(scoring.prototype_table(readout.prototype_products)))
+        self.gallery = Gallery(readout.prototypes.numpy(), readout.prototype_products)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Probabilities, embedding and familiarity."""
         descriptors = self.network.descriptors(images)
         embeddings = functional.normalize((descriptors - self.centre) @ self.whitening)
-        similar = scoring.similarities(torch, embeddings, self.prototypes, self.table)
+        similar = self.gallery.similarities(embeddings, torch)
         calibration, head_scale = self.readout.calibration, self.readout.head_scale
         logits = self.network.logits_of(descriptors) * head_scale if head_scale else similar * calibration.scale
         probabilities = logits.softmax(1)

@@ -1,15 +1,12 @@
 """What the checkout gets back."""
 
-from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
-from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from retail_uda.recognition.decision import Scores, Status, decide
 from retail_uda.recognition.model_file import ModelInfo
-
-Status = Literal["accepted", "unsure", "unknown"]
 
 CANDIDATES = 3
 
@@ -43,20 +40,24 @@ def name_of(product: str, info: ModelInfo) -> str:
     return info.details.get(product, {}).get("name") or product
 
 
-def answer(probabilities: np.ndarray, familiarity: float, info: ModelInfo, on_sale: Collection[str]) -> Result:
+def details_of(product: str, info: ModelInfo) -> dict[str, str]:
+    return {column: value for column, value in info.details.get(product, {}).items() if column != "name"}
+
+
+def answers(scores: Scores, info: ModelInfo, on_sale: np.ndarray) -> list[Result]:
     """Products that are not on sale still compete, so that they are not rung up as their look-alikes."""
-    order = np.argsort(-probabilities, kind="stable")
-    product, confidences = info.products[order[0]], probabilities * familiarity
-    status: Status = "accepted" if confidences[order[0]] >= info.calibration.accept else "unsure"
-    if product not in on_sale or familiarity < info.calibration.known:
-        status = "unknown"
-    offered = islice((column for column in order if info.products[column] in on_sale), CANDIDATES)
-    return Result(
-        product,
-        float(confidences[order[0]]),
-        status,
-        [Candidate(info.products[at], float(confidences[at]), name_of(info.products[at], info)) for at in offered],
-        name_of(product, info),
-        info.id,
-        {column: value for column, value in info.details.get(product, {}).items() if column != "name"},
+
+    def candidate(column: int, confidences: np.ndarray) -> Candidate:
+        return Candidate(info.products[column], float(confidences[column]), name_of(info.products[column], info))
+
+    results = []
+    rows = zip(
+        scores.probabilities, scores.confidences, decide(scores, info.calibration, on_sale).tolist(), strict=True
     )
+    for probabilities, confidences, status in rows:
+        order = np.argsort(-probabilities, kind="stable")
+        best = candidate(order[0], confidences)
+        offered = [candidate(column, confidences) for column in order[on_sale[order]][:CANDIDATES]]
+        details = details_of(best.product, info)
+        results.append(Result(best.product, best.confidence, status, offered, best.name, info.id, details))
+    return results

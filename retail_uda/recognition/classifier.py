@@ -2,39 +2,28 @@
 
 import logging
 import os
-import threading
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from retail_uda.errors import PhotoError, UserError
-from retail_uda.ids import product_id
-from retail_uda.photos.folders import require_known
 from retail_uda.photos.reading import Photo, Pixels, read_square
-from retail_uda.recognition import scoring
-from retail_uda.recognition.answers import Result, answer
-from retail_uda.recognition.enrolment import with_shop
+from retail_uda.recognition.answers import Result, answers
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.products import Products
+from retail_uda.recognition.range import LiveRange
 from retail_uda.recognition.runtime import Device, Runtime
+from retail_uda.recognition.scoring import score_crops
 from retail_uda.shop.folder import Shop
 
 _BATCH = 32
 _DECODERS = min(os.cpu_count() or 1, 8)
 log = logging.getLogger(__name__)
-
-
-class _Range(NamedTuple):
-    shop_version: object
-    info: ModelInfo
-    table: np.ndarray
-    on_sale: frozenset[str]
 
 
 class Classifier:
@@ -56,8 +45,7 @@ class Classifier:
         self.shop = Shop.of_model(self.path) if shop is None else Shop(Path(shop).absolute())
         self.products = Products(self._runtime, self.shop, lambda: self.info)
         """List, enrol, rename and remove products."""
-        self._lock = threading.Lock()
-        self._range = self._read_range()
+        self._range = LiveRange(self._runtime, self.shop)
         log.info(
             "Model %s runs on %s%s.",
             self.info.id,
@@ -68,7 +56,7 @@ class Classifier:
     @property
     def info(self) -> ModelInfo:
         """The model's products and thresholds, with the shop's changes as of now."""
-        return self._current_range().info
+        return self._range.current().info
 
     def predict(
         self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
@@ -93,20 +81,22 @@ class Classifier:
 
         >>> for result in classifier.stream(Path("crops").glob("*.jpg")): ...  # doctest: +SKIP
         """
-        current = self._current_range()
-        on_sale = self._on_sale(current, only)
+        current = self._range.current()
+        on_sale = current.on_sale(only)
         for batch in self._decoded(photos, bgr):
             readable = [pixels for pixels in batch if not isinstance(pixels, PhotoError)]
-            scores = zip(*self._score(readable, current), strict=True) if readable else iter(())
+            results = iter(
+                answers(score_crops(self._runtime, current.info, readable), current.info, on_sale) if readable else ()
+            )
             for pixels in batch:
-                yield pixels if isinstance(pixels, PhotoError) else answer(*next(scores), current.info, on_sale)
+                yield pixels if isinstance(pixels, PhotoError) else next(results)
 
     def fuse(self, frames: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None) -> Result:
         """One steadier answer from several frames of one item. Clear frames count for more than blurred ones.
 
         >>> classifier.fuse([first_frame, second_frame, third_frame]).product  # doctest: +SKIP
         """
-        current, squares = self._current_range(), []
+        current, squares = self._range.current(), []
         for batch in self._decoded(frames, bgr):
             for pixels in batch:
                 if isinstance(pixels, PhotoError):
@@ -114,12 +104,8 @@ class Classifier:
                 squares.append(pixels)
         if not squares:
             raise UserError("There are no frames to fuse.")
-        probabilities, familiarities = self._score(squares, current)
-        weights = familiarities**3 + 1e-9
-        weights /= weights.sum()
-        return answer(
-            weights @ probabilities, float(weights @ familiarities), current.info, self._on_sale(current, only)
-        )
+        scores = score_crops(self._runtime, current.info, squares).fused()
+        return answers(scores, current.info, current.on_sale(only))[0]
 
     def enrol(self, product: str, photos: Iterable[Photo], *, name: str | None = None, bgr: bool = False) -> None:
         """Add a product, or more photos of a known one. Every classifier on this shop knows it from its next call.
@@ -127,15 +113,6 @@ class Classifier:
         >>> classifier.enrol("0042", ["front.jpg", "back.jpg"], name="Oat drink")  # doctest: +SKIP
         """
         self.products.enrol(product, _several(photos), name=name, bgr=bgr)
-
-    def _score(self, squares: Sequence[Pixels], current: _Range) -> tuple[np.ndarray, np.ndarray]:
-        probabilities, embeddings, familiarities = self._runtime.run(np.stack(squares))
-        info = current.info
-        if len(info.prototypes) == len(self._runtime.info.prototypes):
-            return probabilities, familiarities
-        similar = scoring.similarities(np, embeddings, info.prototypes, current.table)
-        probabilities = scoring.softmax(np, similar * info.calibration.scale)
-        return probabilities, scoring.familiarity(np, similar, probabilities, info.calibration)
 
     def _decoded(self, photos: Iterable[Photo], bgr: bool) -> Iterator[list[Pixels | PhotoError]]:
         decode, remaining = partial(self._decode, bgr=bgr), iter(_several(photos))
@@ -152,28 +129,6 @@ class Classifier:
             return read_square(photo, self._runtime.info.side, self._runtime.info.resample, bgr=bgr)
         except PhotoError as error:
             return error
-
-    def _on_sale(self, current: _Range, only: Collection[str] | None) -> frozenset[str]:
-        if only is None:
-            return current.on_sale
-        if isinstance(only, str):
-            raise UserError(f"`only` takes a list of product ids, not the text {only!r}.")
-        chosen = frozenset(product_id(str(product)) for product in only)
-        require_known(chosen, current.info.products, "only")
-        return chosen & current.on_sale
-
-    def _current_range(self) -> _Range:
-        if self._range.shop_version != self.shop.version():
-            with self._lock:
-                if self._range.shop_version != self.shop.version():
-                    self._range = self._read_range()
-        return self._range
-
-    def _read_range(self) -> _Range:
-        version = self.shop.version()
-        info = with_shop(self._runtime, self.shop, self.shop.read())
-        on_sale = frozenset(info.products).difference(info.removed)
-        return _Range(version, info, scoring.prototype_table(info.prototype_products), on_sale)
 
 
 def _several(photos: Iterable[Photo]) -> Iterable[Photo]:

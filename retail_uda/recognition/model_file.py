@@ -10,26 +10,13 @@ import numpy as np
 
 from retail_uda.errors import UserError, check_format
 from retail_uda.photos.reading import Resample
+from retail_uda.recognition.decision import Calibration
+from retail_uda.recognition.gallery import Gallery
 from retail_uda.shop.product_table import ProductTable
 
 MODEL_FORMAT = 1
 INPUT, OUTPUTS = "image", ("probabilities", "embedding", "familiarity")
 _INFO, _PROTOTYPES, _PICTURES = "retail_uda", "retail_uda.prototypes", "retail_uda.pictures"
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """From an embedding's similarities to an answer."""
-
-    scale: float
-    """Turns similarities to the prototypes into logits."""
-    midpoint: float
-    """The evidence at which familiarity is one half."""
-    slope: float
-    accept: float
-    """The lowest confidence that is `accepted`."""
-    known: float
-    """The lowest familiarity that is not `unknown`."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +28,7 @@ class ModelInfo:
     """The graph squashes a photo to this side. A caller may do so first."""
     resample: Resample
     calibration: Calibration
-    prototypes: np.ndarray
-    """Typical embeddings, one a row."""
-    prototype_products: list[int]
-    """The column that each prototype belongs to."""
+    gallery: Gallery
     details: ProductTable = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     """Products that the model still tells apart, and answers `unknown` for."""
@@ -56,7 +40,8 @@ class ModelInfo:
 
     def to_metadata(self) -> dict[str, str]:
         info = asdict(self)
-        prototypes, pictures = info.pop("prototypes"), info.pop("pictures")
+        prototypes, pictures = info.pop("gallery")["prototypes"], info.pop("pictures")
+        info["prototype_products"] = self.gallery.owners
         return {
             _INFO: json.dumps({"format": MODEL_FORMAT} | info),
             _PROTOTYPES: base64.b64encode(prototypes.astype("<f4").tobytes()).decode(),
@@ -71,7 +56,8 @@ class ModelInfo:
             info = json.loads(metadata[_INFO])
             check_format(info.pop("format"), MODEL_FORMAT, f"'{path}'")
             prototypes = np.frombuffer(base64.b64decode(metadata[_PROTOTYPES]), "<f4")
-            info["prototypes"] = prototypes.reshape(len(info["prototype_products"]), -1)
+            owners = info.pop("prototype_products")
+            info["gallery"] = Gallery(prototypes.reshape(len(owners), -1), owners)
             info["calibration"] = Calibration(**info["calibration"])
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:

@@ -4,12 +4,14 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from retail_uda.errors import UserError
 from retail_uda.ids import checked_id, product_id
 from retail_uda.photos.reading import Photo, read_photo, to_jpeg
-from retail_uda.recognition.answers import name_of
-from retail_uda.recognition.enrolment import prototype
+from retail_uda.recognition.answers import details_of, name_of
 from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.range import embedding_of
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.shop.folder import Shop, ShopState
 
@@ -76,7 +78,7 @@ class Products:
                 name_of(product, info),
                 len(info.enrolled_photos.get(product, ())),
                 product in info.removed,
-                {column: value for column, value in info.details.get(product, {}).items() if column != "name"},
+                details_of(product, info),
             )
             for product in info.products
             if removed or product not in info.removed
@@ -89,15 +91,16 @@ class Products:
 
     def _supersede_removed(self, state: ShopState, product: str, photos: Sequence[str]) -> None:
         """A product that was enrolled, removed and is now enrolled under another id must not shadow itself."""
-        new = prototype(self._runtime, self._shop, photos)
+        new = self._prototype(photos)
         for other, entry in state.products.items():
             if other == product or not (entry.removed and entry.photos):
                 continue
-            if (
-                set(photos) & set(entry.photos)
-                or new @ prototype(self._runtime, self._shop, entry.photos) > _SAME_PRODUCT
-            ):
+            if set(photos) & set(entry.photos) or new @ self._prototype(entry.photos) > _SAME_PRODUCT:
                 entry.photos = []
+
+    def _prototype(self, photos: Sequence[str]) -> np.ndarray:
+        mean = np.mean([embedding_of(self._runtime, self._shop, name) for name in photos], axis=0)
+        return mean / np.linalg.norm(mean)
 
 
 def _checked_name(name: str) -> str:

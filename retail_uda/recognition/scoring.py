@@ -9,21 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from retail_uda.recognition.model_file import Calibration
+from retail_uda.photos.reading import Pixels
+from retail_uda.recognition.decision import Calibration, Scores
+from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.runtime import Runtime
 
 
-def prototype_table(prototype_products: Sequence[int]) -> np.ndarray:
-    """Each product's rows among the prototypes, repeated to one length."""
-    rows: list[list[int]] = [[] for _ in range(max(prototype_products) + 1)]
-    for row, product in enumerate(prototype_products):
-        rows[product].append(row)
-    most = max(map(len, rows))
-    return np.array([(own * most)[:most] for own in rows])
-
-
-def similarities(xp: ModuleType, embeddings: Any, prototypes: Any, table: Any) -> Any:
-    """The cosine to each product's nearest prototype."""
-    return xp.amax((embeddings @ prototypes.T)[:, table], axis=2)
+def score_crops(runtime: Runtime, info: ModelInfo, squares: Sequence[Pixels]) -> Scores:
+    """Score crops against `info`, which is the model's range with the shop's changes."""
+    probabilities, embeddings, familiarities = runtime.run(np.stack(squares))
+    if info.gallery is runtime.info.gallery:
+        return Scores(probabilities, familiarities)
+    similar = info.gallery.similarities(embeddings)
+    probabilities = softmax(np, similar * info.calibration.scale)
+    return Scores(probabilities, familiarity(np, similar, probabilities, info.calibration))
 
 
 def softmax(xp: ModuleType, logits: Any) -> Any:

@@ -21,7 +21,7 @@ from retail_uda.files import PARTIAL_SUFFIX, read_json, write_bytes, write_json
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import Architecture
 from retail_uda.models.recogniser import Readout, Recogniser
-from retail_uda.recognition.model_file import Calibration
+from retail_uda.recognition.decision import Calibration
 from retail_uda.shop.product_table import ProductTable
 
 RUN_FORMAT = 1

@@ -20,6 +20,7 @@ from retail_uda.models.network import Network
 from retail_uda.models.pretrained import load_pretrained
 from retail_uda.models.recogniser import Recogniser
 from retail_uda.progress import progress_bar
+from retail_uda.recognition.decision import Scores, decide
 from retail_uda.runs.folder import Checkpoint, Record, RunFolder, blank_network
 from retail_uda.runs.inputs import open_photos
 from retail_uda.runs.journal import Journal
@@ -179,8 +180,10 @@ class Loop:
 
         def accepted(images: Tensor) -> Tensor:
             probabilities, _, familiarity = recogniser(images)
-            confident = probabilities.amax(1) * familiarity >= recogniser.readout.calibration.accept
-            return probabilities.argmax(1).where(confident, -1)
+            statuses = decide(
+                Scores(probabilities.cpu().numpy(), familiarity.cpu().numpy()), recogniser.readout.calibration
+            )
+            return probabilities.argmax(1).cpu().where(torch.from_numpy(statuses == "accepted"), -1)
 
         labels, rows = self.trainer.objective.sure_labels.cpu(), self.trainer.examined_crops()
         labels = torch.cat([labels, self.trainer.map_crops(accepted, rows[labels[rows] < 0]).long()])
