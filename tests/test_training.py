@@ -11,9 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from retail_uda import Classifier, UserError
 from retail_uda.config.recipes import METHODS
 from retail_uda.export import export
+from retail_uda.labelling import labeller
 from retail_uda.runs.folder import RunFolder
 from retail_uda.shop.folder import Shop
-from retail_uda.training import trainer
 from retail_uda.training.loop import Loop
 from retail_uda.training.trainer import Trainer
 from tests.helpers import NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
@@ -111,8 +111,8 @@ def test_a_finished_run_takes_in_a_changed_table_and_ignores_touched_photos(trai
 
 
 def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train, monkeypatch):
-    sizes, graph = [], trainer.neighbour_graph
-    monkeypatch.setattr(trainer, "neighbour_graph", lambda features: sizes.append(len(features)) or graph(features))
+    sizes, graph = [], labeller.neighbour_graph
+    monkeypatch.setattr(labeller, "neighbour_graph", lambda features: sizes.append(len(features)) or graph(features))
     run = train(method="dann", **{"self_training.most_crops": 10})
     assert sizes == [10] and json.loads((run / "report.json").read_text())["store_crops"] == 40
 

@@ -1,12 +1,12 @@
-"""Runs timm's ViT in stages, so that tokens can be copied between blocks and needless work left out."""
+"""Encoders: what training and export need from a timm backbone."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from timm.layers import Attention
-from timm.models import VisionTransformer
+from timm.models import VisionTransformer, group_parameters
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
@@ -14,9 +14,36 @@ from torch.utils.checkpoint import checkpoint
 
 # A CPU is fastest while one layer's activations fit its cache.
 _VALUES_PER_CPU_CHUNK = 700_000
+# A block keeps about this many tensors of its tokens' size for the backward pass.
+_TENSORS_PER_BLOCK = 20
+# What matches neither, such as the final norm, is the top layer.
+_LAYERS = {"stem": r"^(?:\w+_token|pos_embed|patch_embed|norm_pre)", "blocks": r"^blocks\.(\d+)"}
 
 
-class Backbone(nn.Module):
+class Encoder(Protocol):
+    """Turns normalised images into features."""
+
+    width: int
+    checkpointing: bool
+
+    def __call__(self, images: Tensor) -> Tensor:
+        """The feature that a head reads."""
+
+    def descriptors(self, images: Tensor) -> Tensor:
+        """The feature, followed by earlier layers' means. The gallery is built on these."""
+
+    def parameter_groups(self) -> dict[Tensor, int]:
+        """How many layers below the top each parameter lies."""
+
+    def compile_blocks(self) -> None: ...
+
+    def activations(self) -> int:
+        """About how many values one image keeps for the backward pass."""
+
+
+class VitEncoder(nn.Module):
+    """Runs a ViT in stages, so that tokens can be copied between blocks and needless work left out."""
+
     def __init__(self, vit: VisionTransformer) -> None:
         super().__init__()
         self.vit = vit
@@ -29,6 +56,17 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return self.finish(self.tokenise(images))
+
+    def parameter_groups(self) -> dict[Tensor, int]:
+        groups = group_parameters(self.vit, _LAYERS, return_values=True)
+        return {weight: self.depth + 1 - layer for layer, weights in groups.items() for weight in weights}
+
+    def compile_blocks(self) -> None:
+        for block in self.vit.blocks:
+            block.compile()
+
+    def activations(self) -> int:
+        return self.vit.patch_embed.num_patches * self.width * self.depth * _TENSORS_PER_BLOCK
 
     def tokenise(self, images: Tensor) -> Tensor:
         return self.vit.norm_pre(self.vit._pos_embed(self.vit.patch_embed(images)))

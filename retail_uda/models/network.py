@@ -8,7 +8,7 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from retail_uda.config.settings import Model
-from retail_uda.models.encoders import Backbone
+from retail_uda.models.encoders import VitEncoder
 from retail_uda.models.heads import Output, build_head
 from retail_uda.models.pretrained import Architecture
 
@@ -19,7 +19,7 @@ class Network(nn.Module):
 
     def __init__(self, vit: VisionTransformer, architecture: Architecture, model: Model, classes: int) -> None:
         super().__init__()
-        self.backbone = Backbone(vit)
+        self.backbone = VitEncoder(vit)
         self.head = build_head(model, self.backbone.width, classes)
         self.classes = classes
         self.bf16 = False

@@ -1,6 +1,7 @@
 """What a run leaves for people and for export: its report, a picture of each product, and sample photos."""
 
 import base64
+import logging
 import re
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from retail_uda.errors import name_some
 from retail_uda.files import write_bytes, write_json
 from retail_uda.models.recogniser import Readout
 from retail_uda.photos.cache import PhotoCache
@@ -21,6 +23,7 @@ from retail_uda.seeds import seeded
 _SAMPLES = 256
 _TWIN_CONFUSION = 0.25
 _TWIN_SIMILARITY = 0.9
+log = logging.getLogger(__name__)
 
 
 def twins(readout: Readout, confusion: Tensor) -> list[tuple[int, int]]:
@@ -39,7 +42,7 @@ def write_report(
     seen: Tensor,
     pairs: list[tuple[int, int]],
     scores: dict[str, Any],
-) -> dict[str, Any]:
+) -> None:
     """`seen` are the products that store crops surely show."""
     caches = [PhotoCache(run.path / folder) for folder in record.caches.values()]
     counts = seen.bincount(minlength=len(record.products))
@@ -63,7 +66,10 @@ def write_report(
         lines += ["", f"## {key.replace('_', ' ').capitalize()}", "", *([f"- {item}" for item in items] or ["None."])]
     write_json(run.report_json, report)
     write_bytes(run.report, "\n".join([*lines, ""]).encode(errors="replace"))
-    return report
+    if twin_ids := report["cannot_tell_apart"]:
+        log.warning("The model cannot tell apart %s.", name_some("' and '".join(pair) for pair in twin_ids))
+    if data.crop_count and (unseen := report["never_seen_in_store"]):
+        log.info("Never seen in the store: %s.", name_some(unseen))
 
 
 def keep_photos(run: RunFolder, record: Record, data: TrainingData) -> None:

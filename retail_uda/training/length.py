@@ -6,7 +6,6 @@ from itertools import pairwise
 
 import torch
 
-from retail_uda.calibration.readout import Calibrator
 from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.runs.folder import Checkpoint
 from retail_uda.training.trainer import Trainer
@@ -21,8 +20,8 @@ def default_minutes(products: int) -> float:
     return _DEFAULT_MINUTES * max(1, products / _PRODUCTS_IN_THAT_TIME) ** 0.75
 
 
-def steps_that_fit(trainer: Trainer, started: float, scored_images: int) -> int:
-    """The steps that bring the whole run, export included, to its minutes."""
+def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int:
+    """The steps that bring the whole run to its minutes. The other stages pass `other_images` through the network."""
     settings, data, context = trainer.settings, trainer.data, trainer.context
     step_seconds = _time_steps(trainer)
     painter, count = Painter(data, settings.model.side), 64 * context.ranks
@@ -30,8 +29,7 @@ def steps_that_fit(trainer: Trainer, started: float, scored_images: int) -> int:
     context.map_images(trainer.network.eval().features, lambda _: painter.plain(0), count)
     # On a GPU this would time little but the start of the loader.
     image_seconds = min((time.monotonic() - before) / count, step_seconds / settings.batch_size)
-    images = data.crop_count * (settings.self_training.rounds + 2) + scored_images * (settings.evaluations + 1)
-    other_work = (images + 1.4 * Calibrator.image_count(data)) * image_seconds + _EXPORT_SECONDS
+    other_work = other_images * image_seconds + _EXPORT_SECONDS
     left = 60 * (settings.minutes or default_minutes(len(data.products))) - (time.monotonic() - started)
     # However much else there is to do, a third of the time goes to training.
     steps = max(_FEWEST_STEPS, round(max(left - other_work, left / 3) / step_seconds))

@@ -1,15 +1,11 @@
 """One step of any method, and the state that steps change."""
 
-from collections.abc import Callable
-
 import torch
 from accelerate.utils import broadcast
 from torch import Tensor, nn
 
 from retail_uda.config.settings import Settings
-from retail_uda.labelling.propagation import choose_labels, neighbour_graph
 from retail_uda.models.network import Network
-from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.runs.folder import Checkpoint
 from retail_uda.seeds import seeded
@@ -20,9 +16,6 @@ from retail_uda.training.objective import Objective
 from retail_uda.training.terms import SelfTrainingTerm
 from retail_uda.training.terms.base import Step
 from retail_uda.training.updates import Updater
-
-# A block keeps about this many tensors of its tokens' size for the backward pass.
-_TENSORS_PER_BLOCK = 20
 
 
 class Trainer:
@@ -35,8 +28,7 @@ class Trainer:
         if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
             # A machine without a C compiler still trains.
             torch._dynamo.config.suppress_errors = machine.compile == "auto"
-            for block in network.backbone.vit.blocks:
-                block.compile()
+            network.backbone.compile_blocks()
         self.updater = Updater(
             self.objective, context.accelerator.prepare(self.objective), settings, context.accelerator
         )
@@ -82,24 +74,6 @@ class Trainer:
                 term.draw(step, self.network)
         return step
 
-    def label_crops(self, share: float) -> Tensor:
-        """What the model now takes each store crop for, or -1 where it is not among the confident `share`."""
-        network, sure_labels = self.network.eval(), self.objective.sure_labels.cpu()
-        descriptors = self.map_crops(network.descriptors, rows := self.examined_crops())
-        with torch.no_grad():
-            probabilities = network.logits_of(descriptors.to(self.context.device)).softmax(1).cpu()
-        graph, threshold = neighbour_graph(descriptors), self.settings.self_training.threshold
-        return sure_labels.index_put((rows,), choose_labels(probabilities, graph, sure_labels[rows], share, threshold))
-
-    def examined_crops(self) -> Tensor:
-        """The rows of the crops to label. Where only calibration needs that, a large set is sampled."""
-        count, plan = self.data.crop_count, self.settings.self_training
-        return torch.arange(0, count, 1 if plan.weight else max(1, -(-count // plan.most_crops)))
-
-    def map_crops(self, work: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
-        painter = Painter(self.data, self.settings.model.side)
-        return self.context.map_images(work, lambda number: painter.crop(int(rows[number])), len(rows))
-
     def state(self) -> dict[str, Tensor]:
         tensors = {f"objective.{name}": tensor for name, tensor in self.objective.state_dict().items()}
         for name, parameter in self.objective.named_parameters():
@@ -117,8 +91,7 @@ class Trainer:
             state[parameters[parameter]][key] = value.to(self.context.device)
 
     def _fits(self) -> bool:
-        backbone = self.network.backbone
         batches = 2 + sum(term.extra_views for term in self.objective.each_term())
         images = batches * self.settings.batch_size // self.context.ranks
-        values = images * backbone.vit.patch_embed.num_patches * backbone.width * backbone.depth * _TENSORS_PER_BLOCK
+        values = images * self.network.backbone.activations()
         return values * (2 if self.context.bf16 else 4) < 0.6 * self.context.memory

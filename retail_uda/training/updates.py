@@ -66,14 +66,12 @@ class Updater:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _groups(self) -> list[dict]:
-        settings, depth = self.settings, self.objective.network.backbone.depth
+        settings, depths = self.settings, self.objective.network.backbone.parameter_groups()
         groups = defaultdict(list)
-        for name, parameter in self.objective.named_parameters():
+        for parameter in self.objective.parameters():
             share, decays = 1.0, self.sgd
-            if (inner := name.removeprefix("network.backbone.vit.")) != name:
-                part, _, rest = inner.partition(".")
-                layer = int(rest.partition(".")[0]) + 1 if part == "blocks" else 0
-                below_top = 0 if part in ("norm", "fc_norm", "attn_pool") else depth + 1 - layer
-                share, decays = settings.backbone_share * settings.layer_decay**below_top, decays or parameter.ndim == 2
+            if parameter in depths:
+                share = settings.backbone_share * settings.layer_decay ** depths[parameter]
+                decays = decays or parameter.ndim == 2
             groups[share, settings.weight_decay * decays].append(parameter)
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]
