@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from tyro.conf import OmitArgPrefixes, arg
 
+from retail_uda.config.columns import Columns
 from retail_uda.errors import UserError
 from retail_uda.photos.synthesis import Level
 
@@ -222,6 +223,7 @@ class Settings:
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     evaluations: AtLeastOne = 1
     """How many times to score the test photos."""
+    columns: Columns = Columns()
     model: Model = Model()
     views: Views = Views()
     optimizer: Optimizer = Optimizer()

@@ -19,8 +19,9 @@ from retail_uda.photos.training_data import TrainingData
 from retail_uda.runs.folder import Record, RunFolder
 from retail_uda.runs.versions import code_version
 from retail_uda.seeds import seeded
+from retail_uda.shop.catalogue import read_catalogue
 from retail_uda.shop.folder import Shop, ShopState
-from retail_uda.shop.product_table import ProductTable, find_product_table, read_product_table
+from retail_uda.shop.product_table import ProductTable
 
 TRAINED_ON = ("source", "labelled", "target")
 _LIBRARIES = ("torch", "timm", "accelerate", "albumentations", "onnx", "numpy", "pillow")
@@ -85,7 +86,8 @@ def find_photos(settings: Settings, run: RunFolder) -> Found:
     shop = _shop_of(settings, run)
     state = shop.read()
     enrolled = shop.enrolled(state)
-    source = read_labelled(settings.source) + enrolled
+    catalogue = read_catalogue(settings.source, settings.columns)
+    source = catalogue.photos + enrolled
     products = set(source.products)
     if len(products) < 2:
         raise UserError(f"'{settings.source}' has one product. Telling products apart takes at least two.")
@@ -100,8 +102,7 @@ def find_photos(settings: Settings, run: RunFolder) -> Found:
         sets = {"source": source + labelled, "labelled": PhotoSet(), "target": target}
     if settings.test:
         sets["test"] = read_test_set(settings.test, products)
-    table = find_product_table(settings.source)
-    details = read_product_table(table, products) if table else {}
+    table, details = catalogue.table, catalogue.details
     if table and (unnamed := sorted(products - set(details) - set(enrolled.products))):
         log.warning("'%s' has no row for %s.", table, name_some(unnamed))
     return Found(sets, {product: details[product] for product in sorted(products & set(details))}, shop, state)
