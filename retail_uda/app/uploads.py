@@ -5,11 +5,12 @@ import tempfile
 import threading
 import time
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from uuid import uuid4
 
 from retail_uda.errors import UserError
-from retail_uda.ids import checked_id
+from retail_uda.ids import checked_id, folder_name, id_of_folder, product_folder
 from retail_uda.photos.folders import SUFFIXES
 
 MOST_FILES, MOST_BYTES = 10_000, 1_000_000_000
@@ -38,11 +39,15 @@ class Uploads:
             return token
 
     def add(self, token: str, name: str, content: bytes) -> None:
-        parts = [checked_id(part) for part in name.split("/")]
+        parts = [checked_id(id_of_folder(part), f"in {name[:200]!r}") for part in name.split("/")]
         if len(parts) > _DEEPEST or not name.lower().endswith(SUFFIXES):
             raise UserError(f"'{name}' is not a photo in a product's folder.")
         with self._lock:
-            path, upload = self.folder(token).joinpath(*parts), self._uploads[token]
+            # Spelt anew, since this disk may not hold the names that the browser's does.
+            path, upload = reduce(product_folder, parts[:-1], self.folder(token)), self._uploads[token]
+            path /= folder_name(parts[-1])
+            while path.exists():
+                path = path.with_name(f"_{path.name}")
             upload.files, upload.bytes = upload.files + 1, upload.bytes + len(content)
             if upload.files > MOST_FILES or sum(other.bytes for other in self._uploads.values()) > MOST_BYTES:
                 self.drop(token)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from retail_uda.errors import UserError, name_some
 from retail_uda.files import is_visible
-from retail_uda.ids import product_id
+from retail_uda.ids import checked_id, id_of_folder, product_id
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".gif"),
@@ -18,6 +18,12 @@ DIFFICULTIES = ("easy", "medium", "hard")
 _DIFFICULTY_OF_FOLDER = {
     name: difficulty for number, difficulty in enumerate(DIFFICULTIES, 1) for name in (difficulty, str(number))
 }
+_SPLITS = ("train", "training", "val", "valid", "validation", "dev", "test", "testing")
+_LIST_LINE = re.compile(
+    rf"""(?P<quote>["']?)(?P<path>.*(?:{"|".join(map(re.escape, SUFFIXES))}))(?P=quote)"""
+    r"""(?:\s+["'\u201c\u2018](?P<quoted>.+)["'\u201d\u2019]|\s+(?P<label>[^\s"]\S*)|\t+(?P<tabbed>[^\s"][^\t]*))""",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -74,28 +80,30 @@ def read_unlabelled(path: Path) -> PhotoSet:
     return PhotoSet(paths)
 
 
-def read_labelled(path: Path) -> PhotoSet:
-    """One folder per product, or a list file."""
+def read_labelled(path: Path, known: Collection[str] = ()) -> PhotoSet:
+    """One folder per product, or a list file. `known` are a model's ids, which stand whatever they are."""
     if path.is_file():
-        return read_list_file(path)
+        return read_list_file(path, known)
     if not (folders := subfolders(path)):
         raise UserError(f"'{path}' has no product folders. Put each product's photos in a folder named by its id.")
-    if loose := _photos_directly_in(path):
+    _refuse_splits(path, folders)
+    if loose := photos_directly_in(path):
         raise UserError(f"In '{path}', {name_some(loose)} belong to no product. Move them into a product's folder.")
     found = {folder: list(walk_photos(folder)) for folder in folders}
     if empty := [folder.name for folder, paths in found.items() if not paths]:
         raise UserError(f"In '{path}', these product folders have no photos: {name_some(empty)}.")
-    products = [name for folder, paths in found.items() for name in [product_id(folder.name)] * len(paths)]
+    ids = {folder: _new_or_known(id_of_folder(folder.name), known, f"a folder in '{path}'") for folder in folders}
+    products = [ids[folder] for folder, paths in found.items() for _ in paths]
     return PhotoSet([photo for paths in found.values() for photo in paths], products)
 
 
 def read_test_set(path: Path, known: Collection[str], allow_missing: bool = False) -> PhotoSet:
     """Labelled photos to score, by difficulty where the folders say so. `known` are the model's products."""
-    photos = PhotoSet()
+    photos, known = PhotoSet(), set(known)
     for difficulty, folder in _difficulty_folders(path, known).items():
-        part = read_labelled(folder)
+        part = read_labelled(folder, known)
         photos += PhotoSet(part.paths, part.products, [difficulty] * len(part))
-    photos = photos or read_labelled(path)
+    photos = photos or read_labelled(path, known)
     if not allow_missing:
         require_known(photos.products, known, path)
     return photos
@@ -106,31 +114,63 @@ def require_known(products: Iterable[str], known: Collection[str], where: object
         raise UserError(f"'{where}' has products that the model lacks: {name_some(missing)}.")
 
 
-def read_list_file(path: Path) -> PhotoSet:
+def read_list_file(path: Path, known: Collection[str] = ()) -> PhotoSet:
     """Lines of `path label`. Paths are relative to the file, and the label is the product's id."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
     except UnicodeError:
         raise UserError(f"'{path}' is neither a folder nor a UTF-8 list of `path label` lines.") from None
     photos, folder = PhotoSet(), str(path.parent)
-    for number, line in enumerate(lines, 1):
-        if not (line := line.strip()) or line.startswith("#"):
+    for number, line in enumerate(map(str.strip, lines), 1):
+        match, where = _LIST_LINE.fullmatch(line), f"line {number} of '{path}'"
+        photo = match["path"].replace("\\", "/") if match else ""
+        if not line or (line.startswith("#") and _is_comment(photo, folder)):
             continue
-        match = re.fullmatch(r"(.*\S)\s+(\S+)", line)
-        if not match or not match[1].lower().endswith(SUFFIXES):
-            raise UserError(f"Line {number} of '{path}' should be a photo's path, a space and a label: {line[:80]!r}.")
-        photos.paths.append(os.path.join(folder, match[1].replace("\\", "/")))
-        photos.products.append(product_id(match[2]))
+        if not match:
+            raise UserError(
+                f"Line {number} of '{path}' should be a photo's path, a space and a label, which needs quotes "
+                f"if it has spaces: {line[:80]!r}."
+            )
+        photos.paths.append(os.path.join(folder, photo))
+        if not os.path.isfile(photos.paths[-1]):
+            raise UserError(f"The photo '{photos.paths[-1]}' in {where} does not exist.")
+        label = match["label"] or match["tabbed"] or match["quoted"].replace('""', '"')
+        photos.products.append(_new_or_known(product_id(label), known, where))
     if not photos:
         raise UserError(f"'{path}' lists no photos.")
-    if missing := [photo for photo in photos.paths if not os.path.isfile(photo)]:
-        raise UserError(f"'{path}' lists photos that do not exist: {name_some(missing, 3)}.")
     return photos
+
+
+def photos_directly_in(folder: Path) -> list[str]:
+    names = (path.name for path in folder.iterdir() if path.is_file())
+    return sorted(name for name in names if is_visible(name) and name.lower().endswith(SUFFIXES))
+
+
+def _is_comment(photo: str, folder: str) -> bool:
+    """Whether a line that starts with `#` is prose or a photo that was struck out, and no path such as `#1/a.jpg`."""
+    if os.path.isfile(os.path.join(folder, photo)):
+        return False
+    struck_out = photo.lstrip("#")
+    return not photo or struck_out[0].isspace() or os.path.isfile(os.path.join(folder, struck_out))
+
+
+def _new_or_known(product: str, known: Collection[str], where: str) -> str:
+    return product if product in known else checked_id(product, where)
+
+
+def _refuse_splits(path: Path, folders: list[Path]) -> None:
+    splits = {folder.name.lower(): folder for folder in folders if folder.name.lower() in _SPLITS}
+    train = splits.get("train") or splits.get("training")
+    if train and (len(splits) == len(folders) or (len(splits) > 1 and subfolders(train))):
+        raise UserError(
+            f"'{path}' holds the parts of a data set, {name_some(splits)}, and not products. "
+            f"Name one part, such as '{train}{os.sep}'."
+        )
 
 
 def _difficulty_folders(path: Path, known: Collection[str]) -> dict[str, Path]:
     folders = [] if path.is_file() else subfolders(path)
-    if any(folder.name.lower() not in _DIFFICULTY_OF_FOLDER or _photos_directly_in(folder) for folder in folders):
+    if any(folder.name.lower() not in _DIFFICULTY_OF_FOLDER or photos_directly_in(folder) for folder in folders):
         return {}
     # Retail-71 keeps each difficulty's products one folder further down.
     inner = {
@@ -139,12 +179,7 @@ def _difficulty_folders(path: Path, known: Collection[str]) -> dict[str, Path]:
         else folder
         for folder in folders
     }
-    holds_products = any(product_id(child.name) in known for folder in inner.values() for child in subfolders(folder))
+    holds_products = any(id_of_folder(child.name) in known for folder in inner.values() for child in subfolders(folder))
     if not holds_products and all(folder.name in known for folder in folders):
         return {}  # Products that happen to be called 1, 2 and 3.
     return {difficulty: inner[difficulty] for difficulty in DIFFICULTIES if difficulty in inner}
-
-
-def _photos_directly_in(folder: Path) -> list[str]:
-    names = (path.name for path in folder.iterdir() if path.is_file())
-    return sorted(name for name in names if is_visible(name) and name.lower().endswith(SUFFIXES))

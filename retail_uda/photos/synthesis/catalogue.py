@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.files import write_bytes
-from retail_uda.ids import checked_id
+from retail_uda.ids import folder_names
 from retail_uda.photos.cache import SIDE
 from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import Pixels, read_square, to_jpeg
@@ -30,6 +30,7 @@ def synthesize(catalogue: Path, out: Path, levels: Sequence[Level], hands: Path 
     if out.resolve().is_relative_to(catalogue.resolve()) or (out.exists() and any(out.iterdir())):
         raise UserError(f"--out should be a new or empty folder outside the catalogue, not '{out}'.")
     columns: list[Pixels] = []
+    folders = folder_names(photos.products)
     for row, (path, product) in enumerate(zip(progress_bar(photos.paths, unit="photo"), photos.products, strict=True)):
         try:
             square = read_square(path, SIDE)
@@ -40,7 +41,7 @@ def synthesize(catalogue: Path, out: Path, levels: Sequence[Level], hands: Path 
         for copy in range(copies):
             views = [degrade(square, level, rng) for level in levels]
             for level, view in zip(levels, views, strict=True):
-                write_bytes(out / "photos" / checked_id(product) / f"{row}-{level}-{copy}.jpg", to_jpeg(view))
+                write_bytes(out / "photos" / folders[product] / f"{row}-{level}-{copy}.jpg", to_jpeg(view))
         if len(columns) < _SHEET_COLUMNS and row >= len(columns) * len(photos) // _SHEET_COLUMNS:
             columns.append(np.vstack(views))
     if not columns:
