@@ -49,7 +49,7 @@ def test_skus_survive_filing_reading_and_synthesis(tmp_path):
     for sku in SKUS * 2:
         photo_at(product_folder(tmp_path / "catalogue", sku) / "a.png")
     assert sorted(read_labelled(tmp_path / "catalogue").products) == sorted(SKUS)
-    synthesize(tmp_path / "catalogue", tmp_path / "out", ["O"], None, 1, 0)
+    synthesize(read_labelled(tmp_path / "catalogue"), tmp_path / "out", ["O"], None, 1, 0)
     assert sorted(read_test_set(tmp_path / "out" / "photos", SKUS).products) == sorted(SKUS)
 
 

@@ -5,16 +5,18 @@ import pytest
 from hypothesis import given, strategies
 
 from retail_uda import UserError
-from retail_uda.shop.product_table import read_product_table, to_spreadsheet
+from retail_uda.config.columns import Columns
+from retail_uda.shop.catalogue import read_catalogue
+from retail_uda.shop.product_table import detail, to_spreadsheet, with_detail
 
 EXPECTED = {"007": {"name": "Café, mild", "barcode": "0012345678905"}}
 
 
 @pytest.fixture
 def read(tmp_path):
-    def reading(content, products=("007",)):
+    def reading(content, **columns):
         (tmp_path / "products.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_product_table(tmp_path / "products.csv", products)
+        return read_catalogue(tmp_path / "products.csv", Columns(**columns), known={"007": {}}).details
 
     return reading
 
@@ -26,6 +28,8 @@ def read(tmp_path):
         "\ufeffID;Name;barcode;\r\n007;Café, mild;0012345678905;\r\n;;;\r\n",
         "sep=;\rid;name;barcode\r007;Cafe\u0301, mild;0012345678905\r",
         "\nname\tid\tbarcode\nCafé,\xa0mild \t 007\t0012345678905\n\n",
+        "Prices, January\n\nSKU;Title;EAN\n'007;Café, mild;'0012345678905\n",
+        'id,name,barcode\n007,"Café, mild",0012345678905,\n',
     ],
 )
 def test_as_spreadsheets_save_it(read, content):
@@ -40,6 +44,10 @@ def test_as_spreadsheets_save_it(read, content):
         ("id,name\n7,Tea", "leading zeros"),
         ("id,name\n007,Tea\n007,Jam", "second time"),
         ("id,name\n007,Tea, green", "more cells"),
+        ("id,name,price,\n007,a,1,99", "Line 2 .* more cells"),
+        ("id,name,price,barcode\n007,a,1,99,", "Line 2 .* more cells"),
+        ("id,name,price\n1,Jam,\n007,Tea, green,", "Line 3 .* more cells"),
+        ('id,name\n"0\n7",Tea', "line 3 .* cannot be a product's id"),
         ("name\nTea", "column called 'id'"),
         ('id,name\n007,"Tea', "not valid CSV"),
         ("id,name\n007,Café".encode("cp1252"), "CSV UTF-8"),
@@ -54,6 +62,16 @@ def test_what_is_ambiguous_is_named(read, content, message):
 
 def test_a_small_number_in_scientific_form_is_no_lost_barcode(read):
     assert read("id,price\n007,1.99E+00") == {"007": {"price": "1.99E+00"}}
+
+
+def test_only_name_barcode_and_price_leave_the_table_unless_more_are_asked_for(read):
+    table = "id,Name,Price,Cost,Aisle,Preis\n007,Tea,1.99,0.80,4,2.10"
+    assert read(table) == {"007": {"name": "Tea", "Price": "1.99"}}
+    assert read(table, keep=("aisle",), price="preis") == {"007": {"name": "Tea", "price": "2.10", "Aisle": "4"}}
+    with pytest.raises(UserError, match=r"no column 'shelf' for --columns.keep"):
+        read(table, keep=("shelf",))
+    assert detail(read(table)["007"], "price") == "1.99"
+    assert with_detail(read(table)["007"], "price", "2") == {"name": "Tea", "Price": "2"}
 
 
 @given(strategies.text("=+-@\t\r 07a,\"'\n", max_size=8))

@@ -11,7 +11,7 @@ from retail_uda.errors import PhotoError, UserError
 from retail_uda.files import write_bytes
 from retail_uda.ids import folder_names
 from retail_uda.photos.cache import SIDE
-from retail_uda.photos.folders import read_labelled
+from retail_uda.photos.folders import PhotoSet
 from retail_uda.photos.reading import Pixels, read_square, to_jpeg
 from retail_uda.photos.synthesis import Level
 from retail_uda.photos.synthesis.hands import load_hands
@@ -22,13 +22,15 @@ _SHEET_COLUMNS = 8
 log = logging.getLogger(__name__)
 
 
-def synthesize(catalogue: Path, out: Path, levels: Sequence[Level], hands: Path | None, copies: int, seed: int) -> Path:
+def synthesize(
+    photos: PhotoSet, out: Path, levels: Sequence[Level], hands: Path | None, copies: int, seed: int
+) -> Path:
     """Write `out/photos`, a catalogue that mixes these levels. Returns the contact sheet, which has a row a level."""
     if copies < 1 or seed < 0 or not levels:
         raise UserError("Give at least one level and one copy, and a seed that is not negative.")
-    photos, degrade, levels = read_labelled(catalogue), Degrader(load_hands(hands), SIDE), list(dict.fromkeys(levels))
-    if out.resolve().is_relative_to(catalogue.resolve()) or (out.exists() and any(out.iterdir())):
-        raise UserError(f"--out should be a new or empty folder outside the catalogue, not '{out}'.")
+    degrade, levels = Degrader(load_hands(hands), SIDE), list(dict.fromkeys(levels))
+    if out.exists() and any(out.iterdir()):
+        raise UserError(f"--out should be a new or empty folder, not '{out}'.")
     columns: list[Pixels] = []
     folders = folder_names(photos.products)
     for row, (path, product) in enumerate(zip(progress_bar(photos.paths, unit="photo"), photos.products, strict=True)):
@@ -45,7 +47,7 @@ def synthesize(catalogue: Path, out: Path, levels: Sequence[Level], hands: Path 
         if len(columns) < _SHEET_COLUMNS and row >= len(columns) * len(photos) // _SHEET_COLUMNS:
             columns.append(np.vstack(views))
     if not columns:
-        raise UserError(f"None of the photos in '{catalogue}' can be read.")
+        raise UserError("None of the catalogue's photos can be read.")
     sheet = Image.fromarray(np.hstack(columns))
     for place, level in enumerate(levels):
         ImageDraw.Draw(sheet).text(
