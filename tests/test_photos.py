@@ -7,9 +7,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from retail_uda import PhotoError, UserError
+from retail_uda.photos import decoding
 from retail_uda.photos.cache import build_cache
 from retail_uda.photos.folders import read_labelled, read_list_file, read_test_set, read_unlabelled, walk_photos
 from retail_uda.photos.reading import read_photo, read_square, to_jpeg
@@ -64,10 +65,47 @@ def test_real_variants_read_as_in_a_viewer():
         assert gap(squares[str(folder / f"Portrait_{turn}.jpg")], squares[str(folder / "Portrait_1.jpg")]) < 3
 
 
-def test_a_photo_past_the_limit_is_refused_from_its_header():
-    png = encoded(Image.new("L", (1, 1)), "PNG")
-    header = b"IHDR" + struct.pack(">II", 30_000, 30_000) + png[24:29]
-    with pytest.raises(PhotoError, match="250 megapixels"):
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(options):
+    noise = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
+    whole = encoded(Image.fromarray(noise), "JPEG", **options)
+    assert gap(read_photo(whole[:-2]), read_photo(whole)) == gap(read_photo(whole[:-1]), read_photo(whole)) == 0
+    for length in (len(whole) - 100, len(whole) // 2, max(whole.find(b"\xff\xd1"), 700)):
+        with pytest.raises(PhotoError):
+            read_photo(whole[:length])
+
+
+def test_odd_metadata_does_not_spoil_a_photo():
+    tags = struct.pack("<HHI4sHHI4s", 0x112, 3, 1, b"\6", 0x11A, 2, 3, b"72")  # Turned, and a resolution as text.
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + bytes(4)
+    assert gap(read_photo(encoded(UPRIGHT.rotate(90, expand=True), "JPEG", exif=exif)), UPRIGHT) < 8
+    (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", "history " * 400_000, zip=True)
+    assert gap(read_photo(encoded(UPRIGHT, "PNG", pnginfo=text)), UPRIGHT) == 0
+    assert gap(read_photo(encoded(UPRIGHT, "PNG", exif=b"damaged")), UPRIGHT) == 0
+
+
+def test_buffers_and_odd_arrays():
+    UPRIGHT.save(written := io.BytesIO(), "PNG")
+    padded = np.dstack([np.asarray(UPRIGHT), np.zeros((32, 48), np.uint8)])
+    for photo in (written, bytearray(written.getvalue()), io.BufferedReader(io.BytesIO(written.getvalue())), padded):
+        assert gap(read_photo(photo), UPRIGHT) == 0
+    assert read_photo(padded, bgr=True).getpixel((0, 0)) == (30, 30, 200)
+    assert read_photo(padded[..., :1]).getpixel((0, 0)) == (200,) * 3
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P"])
+def test_a_photo_that_barely_fits_the_memory_comes_back_smaller(mode, monkeypatch):
+    large = UPRIGHT.quantize().resize((2400, 1600)).convert(mode)
+    assert read_photo(content := encoded(large, "PNG", compress_level=1)).tobytes() == large.convert("RGB").tobytes()
+    monkeypatch.setattr(decoding, "_BUDGET", 33_000_000)
+    assert read_photo(content).tobytes() == large.resize((1200, 800), 0).convert("RGB").tobytes()
+
+
+@pytest.mark.parametrize(("side", "message"), [(30_000, "250 megapixels"), (15_000, "limit of 500 MB")])
+def test_a_photo_past_the_limit_is_refused_from_its_header(side, message):
+    png = encoded(Image.new("RGB", (1, 1)), "PNG")
+    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
+    with pytest.raises(PhotoError, match=message):
         read_photo(png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:])
 
 

@@ -49,6 +49,18 @@ def test_each_layout_is_read_and_a_missing_one_explained(name, tmp_path):
     assert len(found.scored["test"]) == {"domainnet": 100, "retail71": 3 * 71}.get(name, classes)
 
 
+def test_domainnet_scores_a_class_that_its_training_list_lacks(tmp_path):
+    listed = write_tree(tmp_path, "domainnet") / "clipart_train.txt"
+    lines = listed.read_text().splitlines(keepends=True)
+    for lacking in (50, 327):
+        listed.write_text("".join(lines[:lacking] + lines[lacking + 1 :]))
+        found = read_task("domainnet", tmp_path, "clp:skt")
+        assert (len(found.source), len(found.scored["test"])) == (344, 100)
+    listed.write_text("".join(lines[:300]))
+    with pytest.raises(UserError, match="300 classes, not 345"):
+        read_task("domainnet", tmp_path, "clp:skt")
+
+
 def test_an_incomplete_set_or_a_wrong_task_is_refused(tmp_path):
     shutil.rmtree(write_tree(tmp_path, "office31") / "webcam" / "images" / "005")
     with pytest.raises(UserError, match="lacks the classes '005'"):

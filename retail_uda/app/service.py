@@ -10,7 +10,8 @@ import numpy as np
 
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.files import file_version
-from retail_uda.photos.reading import MAX_PIXELS, count_pixels
+from retail_uda.photos.decoding import MAX_PIXELS
+from retail_uda.photos.reading import count_pixels
 from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.runtime import Device
 

@@ -94,7 +94,10 @@ def read_task(name: str, root: Path, task: str | None, levels: tuple[Level, ...]
     try:
         found = _read_retail71(root, levels) if name == "retail71" else _read_pair(name, root, *domains)
         products = set(found.source.products)
-        if len(products) != benchmark.classes:
+        if name == "domainnet":
+            # Its own lists lack classes: painting_train.txt has no 327. The papers count those test photos as errors.
+            products.update(found.scored["test"].products)
+        if not benchmark.classes - (name == "domainnet") <= len(products) <= benchmark.classes:
             raise UserError(f"The source has {len(products)} classes, not {benchmark.classes}.")
         for photos in found.scored.values():
             require_known(photos.products, products, root)

@@ -1,50 +1,57 @@
 """The one way in which a photo becomes pixels, for training, export, the library and the app."""
 
+import contextlib
 import io
+import itertools
 import os
+import threading
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import BinaryIO, Literal, TypeAlias
 
 import numpy as np
-import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from retail_uda.errors import PhotoError
+from retail_uda.photos.decoding import MAX_FILE_BYTES, TOO_LARGE, Decoding, check_size, open_header
 
 Pixels: TypeAlias = NDArray[np.uint8]
-Photo: TypeAlias = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Photo: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
 Resample: TypeAlias = Literal["bicubic", "bilinear"]
 
-MAX_PIXELS = 250_000_000
-# Named, because Pillow would otherwise also hand EPS files to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "AVIF", "HEIF")
 _FILTERS = {"bicubic": Image.Resampling.BICUBIC, "bilinear": Image.Resampling.BILINEAR}
-_TOO_LARGE = f"it is larger than the limit of {MAX_PIXELS // 1_000_000} megapixels"
-
-pillow_heif.register_heif_opener()
-if Image.MAX_IMAGE_PIXELS is not None:
-    # Pillow's own limit lies below a 200 MP phone's photos.
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_TILE = 1024
+_HEAVY_BYTES = 128_000_000
+_ONE_HEAVY_PHOTO = threading.Lock()
 
 
 def read_photo(photo: Photo, *, at_least: int | None = None, bgr: bool = False, alpha: bool = False) -> Image.Image:
     """Read a photo as a viewer shows it: upright, in sRGB, and on white unless `alpha` is kept.
 
-    `at_least` lets a large JPEG be decoded at a fraction of its size, with neither side under that length.
-    `bgr` says that an array is in OpenCV's channel order.
+    `at_least` lets a large JPEG be decoded at a fraction of its size, with neither side under that length. A file
+    whose full size would not fit in 500 MB also comes back smaller. `bgr` says that an array is in OpenCV's order.
     """
     try:
         if isinstance(photo, np.ndarray):
             return _as_seen(_from_array(photo, bgr), alpha)
         if isinstance(photo, Image.Image):
-            _check_size(*photo.size)
-            return _as_seen(ImageOps.exif_transpose(photo), alpha)
-        with _open(photo) as image:
-            if at_least:
-                image.draft(None, (at_least, at_least))
-            ImageOps.exif_transpose(image, in_place=True)
-            return _as_seen(image, alpha)
+            check_size(*photo.size)
+            return _upright(_as_seen(photo, alpha), photo)
+        decoding = Decoding(_content(photo), at_least)
+        with (
+            _ONE_HEAVY_PHOTO if decoding.bytes_needed > _HEAVY_BYTES else contextlib.nullcontext(),
+            contextlib.closing(decoding.decode()) as image,
+        ):
+            return _upright(_as_seen_in_tiles(image, alpha, decoding.shrink), image)
     except Exception as error:  # Decoders raise many kinds of error for a damaged file.
         raise _photo_error(photo, error) from error
 
@@ -61,7 +68,7 @@ def squash(image: Image.Image, side: int, resample: Resample = "bicubic") -> Pix
 def count_pixels(content: bytes) -> int:
     """How many pixels a file would decode to, from its header alone."""
     try:
-        with _open(content) as image:
+        with open_header(content) as image:
             return image.width * image.height
     except Exception as error:
         raise _photo_error(content, error) from error
@@ -83,28 +90,50 @@ def to_picture(image: Image.Image) -> bytes:
     return to_jpeg(image, longest=224, quality=80)
 
 
-def _open(photo: str | os.PathLike[str] | bytes) -> Image.Image:
-    if not isinstance(photo, str | os.PathLike | bytes):
-        raise ValueError(f"expected a path, bytes, a PIL image or an array, not {type(photo).__name__}")
-    image = Image.open(io.BytesIO(photo) if isinstance(photo, bytes) else os.fspath(photo), formats=_FORMATS)
-    _check_size(*image.size)
-    return image
-
-
-def _check_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise ValueError(_TOO_LARGE)
-    if not width * height:
-        raise ValueError(f"it is empty ({width} x {height} pixels)")
+def _content(photo: Photo) -> bytes:
+    if isinstance(photo, bytes | bytearray | memoryview):
+        return bytes(photo)
+    if isinstance(photo, io.BytesIO):
+        return photo.getvalue()  # Wherever it stands: one that was just written to is at its end.
+    if isinstance(photo, str | os.PathLike):
+        with open(photo, "rb") as file:
+            return file.read(min(os.fstat(file.fileno()).st_size or MAX_FILE_BYTES, MAX_FILE_BYTES) + 1)
+    if hasattr(photo, "read"):
+        return photo.read(MAX_FILE_BYTES + 1)
+    raise ValueError(f"expected a path, bytes, an open file, a PIL image or an array, not {type(photo).__name__}")
 
 
 def _from_array(array: np.ndarray, bgr: bool) -> Image.Image:
-    if array.dtype != np.uint8 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+    if array.dtype != np.uint8 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))):
         raise ValueError(f"expected uint8 of shape (height, width, 3), not {array.dtype} of shape {array.shape}")
-    _check_size(array.shape[1], array.shape[0])
-    if bgr and array.ndim == 3:
-        array = array[..., [2, 1, 0, 3][: array.shape[2]]]
-    return Image.fromarray(array)
+    check_size(array.shape[1], array.shape[0])
+    if array.ndim == 2 or array.shape[2] == 1:
+        return Image.fromarray(array.reshape(array.shape[:2]))
+    if array.shape[2] == 4 and not array[..., 3].any():
+        array = array[..., :3]  # Cameras and screen grabbers pad each pixel with a zero, which is no transparency.
+    return Image.fromarray(array[..., [2, 1, 0, 3][: array.shape[2]]] if bgr else array)
+
+
+def _upright(seen: Image.Image, original: Image.Image) -> Image.Image:
+    # Pillow's `exif_transpose` also writes the other tags back, and fails on one of the wrong type.
+    try:
+        turn = _UPRIGHT[original.getexif()[ExifTags.Base.Orientation]]
+    except Exception:  # No orientation, or EXIF so damaged that viewers ignore it too.
+        return seen
+    seen.info.clear()
+    return seen.transpose(turn)
+
+
+def _as_seen_in_tiles(image: Image.Image, alpha: bool, shrink: int) -> Image.Image:
+    """Converting a whole picture would hold several copies of it at once."""
+    if image.width * image.height <= 2 * _TILE**2 and shrink == 1:
+        return _as_seen(image, alpha)
+    seen = Image.new("RGBA" if alpha else "RGB", (-(-image.width // shrink), -(-image.height // shrink)))
+    step = _TILE - _TILE % shrink
+    for top, left in itertools.product(range(0, image.height, step), range(0, image.width, step)):
+        tile = image.crop((left, top, min(left + step, image.width), min(top + step, image.height)))
+        seen.paste(_as_seen(tile, alpha).reduce(shrink), (left // shrink, top // shrink))
+    return seen
 
 
 def _as_seen(image: Image.Image, alpha: bool) -> Image.Image:
@@ -143,7 +172,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
 
 def _photo_error(photo: Photo, error: Exception) -> PhotoError:
     if isinstance(error, Image.DecompressionBombError):
-        cause = _TOO_LARGE
+        cause = TOO_LARGE
     elif isinstance(error, UnidentifiedImageError):
         cause = "it is not a JPEG, PNG, HEIC, WebP, AVIF, TIFF, BMP or GIF picture"
     else:

@@ -1,5 +1,6 @@
 """The library's front door."""
 
+import io
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator
@@ -7,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -21,6 +23,7 @@ from retail_uda.recognition.runtime import Device, Runtime
 from retail_uda.recognition.scoring import score_crops
 from retail_uda.shop.folder import Shop
 
+T = TypeVar("T")
 _BATCH = 32
 _DECODERS = min(os.cpu_count() or 1, 8)
 log = logging.getLogger(__name__)
@@ -61,49 +64,36 @@ class Classifier:
     def predict(
         self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
     ) -> list[Result]:
-        """One result for each path, bytes, PIL image or uint8 array. Raises `PhotoError` for a bad one.
+        """One result for each path, bytes, open file, PIL image or uint8 array. Raises `PhotoError` for a bad one.
 
         Arrays are RGB, unless `bgr` says that they come from OpenCV. A product outside `only` is `unknown`.
 
         >>> classifier.predict([cv2.imread("crop.jpg")], bgr=True, only=["007", "012"])  # doctest: +SKIP
         """
-        results = []
-        for result in self.stream(photos, bgr=bgr, only=only):
-            if isinstance(result, PhotoError):
-                raise result
-            results.append(result)
-        return results
+        return [_or_raise(result) for result in self._answers(photos, bgr, only, _BATCH, _is_listed(photos))]
 
     def stream(
-        self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
+        self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None, live: bool = True
     ) -> Iterator[Result | PhotoError]:
         """Like `predict`, lazily and in constant memory. A bad photo yields its error, and the rest go on.
 
-        >>> for result in classifier.stream(Path("crops").glob("*.jpg")): ...  # doctest: +SKIP
+        A list is read in batches. An iterator may be a camera, so each of its photos is answered before the next is
+        asked for, unless `live=False` says that they are all there already.
+
+        >>> for result in classifier.stream(Path("crops").glob("*.jpg"), live=False): ...  # doctest: +SKIP
         """
-        current = self._range.current()
-        on_sale = current.on_sale(only)
-        for batch in self._decoded(photos, bgr):
-            readable = [pixels for pixels in batch if not isinstance(pixels, PhotoError)]
-            results = iter(
-                answers(score_crops(self._runtime, current.info, readable), current.info, on_sale) if readable else ()
-            )
-            for pixels in batch:
-                yield pixels if isinstance(pixels, PhotoError) else next(results)
+        at_rest = _is_listed(photos) or not live
+        return self._answers(photos, bgr, only, _BATCH if at_rest else 1, at_rest)
 
     def fuse(self, frames: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None) -> Result:
         """One steadier answer from several frames of one item. Clear frames count for more than blurred ones.
 
         >>> classifier.fuse([first_frame, second_frame, third_frame]).product  # doctest: +SKIP
         """
-        current, squares = self._range.current(), []
-        for batch in self._decoded(frames, bgr):
-            for pixels in batch:
-                if isinstance(pixels, PhotoError):
-                    raise pixels
-                squares.append(pixels)
-        if not squares:
+        batches = self._decoded(frames, bgr, _BATCH, _is_listed(frames))
+        if not (squares := [_or_raise(pixels) for batch in batches for pixels in batch]):
             raise UserError("There are no frames to fuse.")
+        current = self._range.current()
         scores = score_crops(self._runtime, current.info, squares).fused()
         return answers(scores, current.info, current.on_sale(only))[0]
 
@@ -114,9 +104,36 @@ class Classifier:
         """
         self.products.enrol(product, _several(photos), name=name, bgr=bgr)
 
-    def _decoded(self, photos: Iterable[Photo], bgr: bool) -> Iterator[list[Pixels | PhotoError]]:
+    def __reduce__(self) -> tuple[type["Classifier"], tuple[Path, str, Path]]:
+        """A pickled classifier opens its model and shop again, as a pool of processes needs."""
+        return type(self), (self.path.absolute(), self.device, self.shop.folder)
+
+    def _answers(
+        self, photos: Iterable[Photo], bgr: bool, only: Collection[str] | None, size: int, at_rest: bool
+    ) -> Iterator[Result | PhotoError]:
+        current = self._range.current()
+        on_sale = current.on_sale(only)
+        for batch in self._decoded(photos, bgr, size, at_rest):
+            # A camera's stream lasts all day, and the range changes meanwhile.
+            if (latest := self._range.current()) is not current:
+                current, on_sale = latest, latest.on_sale(only)
+            readable = [pixels for pixels in batch if not isinstance(pixels, PhotoError)]
+            results = iter(
+                answers(score_crops(self._runtime, current.info, readable), current.info, on_sale) if readable else ()
+            )
+            for pixels in batch:
+                yield pixels if isinstance(pixels, PhotoError) else next(results)
+
+    def _decoded(
+        self, photos: Iterable[Photo], bgr: bool, size: int, at_rest: bool
+    ) -> Iterator[list[Pixels | PhotoError]]:
+        """Photos `at_rest` are decoded side by side. Others are read at once: their source may refill one buffer."""
         decode, remaining = partial(self._decode, bgr=bgr), iter(_several(photos))
-        while batch := list(islice(remaining, _BATCH)):
+        if not at_rest:
+            while decoded := [decode(photo) for photo in islice(remaining, size)]:
+                yield decoded
+            return
+        while batch := list(islice(remaining, size)):
             if len(batch) == 1:
                 yield [decode(batch[0])]
                 continue
@@ -131,10 +148,27 @@ class Classifier:
             return error
 
 
+def _or_raise(outcome: T | PhotoError) -> T:
+    if isinstance(outcome, PhotoError):
+        raise outcome
+    return outcome
+
+
+def _is_listed(photos: Iterable[Photo]) -> bool:
+    return isinstance(photos, list | tuple | set | np.ndarray)
+
+
 def _several(photos: Iterable[Photo]) -> Iterable[Photo]:
-    """A lone photo would be iterated too, as letters, bytes or rows of pixels."""
-    if isinstance(photos, str | bytes | os.PathLike | Image.Image) or (
+    """The photos, each as it is when its turn comes. A lone one would be iterated as letters, bytes or rows."""
+    if isinstance(photos, str | bytes | bytearray | os.PathLike | Image.Image | io.IOBase) or (
         isinstance(photos, np.ndarray) and photos.ndim < 4
     ):
         raise UserError(f"Expected a list of photos, not one {type(photos).__name__}. Put it in a list: [photo].")
-    return photos
+    return photos if _is_listed(photos) else map(_as_it_is_now, photos)
+
+
+def _as_it_is_now(photo: Photo) -> Photo:
+    """`camera.read(frame)` refills one array."""
+    if isinstance(photo, np.ndarray | bytearray | Image.Image):
+        return photo.copy()
+    return photo.getvalue() if isinstance(photo, io.BytesIO) else photo
