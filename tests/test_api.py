@@ -10,9 +10,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from benchmarks.common import serving
-from retail_uda import UserError
 from retail_uda.app import guard
-from retail_uda.app.server import check_address, create_app
+from retail_uda.app.server import create_app
 from retail_uda.app.service import Service
 from retail_uda.photos.folders import read_labelled, read_unlabelled
 from retail_uda.photos.reading import to_jpeg
@@ -122,12 +121,6 @@ def test_corrections_and_collected_crops_land_where_train_reads(client, service)
         f"--target {service.shop.collected} --labelled {service.shop.labelled}"
         in client.get("/staff/kept").json()["command"]
     )
-
-
-def test_another_address_needs_a_password():
-    check_address("::1", 0, None)
-    with pytest.raises(UserError, match="RETAIL_UDA_PASSWORD"):
-        check_address("0.0.0.0", 0, None)
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")

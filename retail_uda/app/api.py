@@ -6,42 +6,20 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
-from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 
 from retail_uda.app.service import Service
-from retail_uda.errors import PhotoError, UserError
+from retail_uda.app.wire import PHOTO_BODY, Json, read_body
+from retail_uda.errors import PhotoError
 from retail_uda.ids import product_id
 from retail_uda.recognition.answers import Result
 from retail_uda.recognition.products import Product
-
-MOST_PHOTOS = 64
-_BINARY = {"type": "string", "format": "binary"}
-_FORM = {"type": "object", "properties": {"photos": {"type": "array", "items": _BINARY}}}
-_PHOTO_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {"image/*": {"schema": _BINARY}, "multipart/form-data": {"schema": _FORM}},
-    }
-}
 
 
 @dataclass
 class Change:
     name: str | None = None
     removed: bool | None = None
-
-
-async def read_body(request: Request) -> tuple[list[str | None], list[bytes]]:
-    """The names and contents of a form's files, or the body as one photo without a name."""
-    if not request.headers.get("content-type", "").startswith("multipart/"):
-        if not (body := await request.body()):
-            raise UserError("The request is empty. Send a photo as its body.")
-        return [None], [body]
-    async with request.form(max_files=MOST_PHOTOS) as form:
-        if not (files := [part for _, part in form.multi_items() if not isinstance(part, str)]):
-            raise UserError("The form holds no files.")
-        return [file.filename or "" for file in files], [await file.read() for file in files]
 
 
 def checkout_routes(service: Service) -> APIRouter:
@@ -54,7 +32,7 @@ def checkout_routes(service: Service) -> APIRouter:
         answers.labels("error" if isinstance(result, PhotoError) else result.status).inc()
         return {"path": name} | ({"error": str(result)} if isinstance(result, PhotoError) else result.to_json())
 
-    @router.post("/v1/classify", openapi_extra=_PHOTO_BODY, response_model=Result | list[Result])
+    @router.post("/v1/classify", openapi_extra=PHOTO_BODY, response_model=Result | list[Result])
     async def classify(
         request: Request, only: Annotated[list[str] | None, Query()] = None, fuse: bool = False
     ) -> Response:
@@ -67,9 +45,10 @@ def checkout_routes(service: Service) -> APIRouter:
         found = [counted(name, result) for name, result in zip(names, results, strict=False)]
         seconds.observe(time.perf_counter() - started)
         if fuse or names == [None]:
-            return JSONResponse(found[0], 400 if "error" in found[0] else 200)
-        return JSONResponse(found)
+            return Json(found[0], 400 if "error" in found[0] else 200)
+        return Json(found)
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz")
     def health() -> dict[str, Any]:
         """`reload_failed` says that the model file has changed, and the new one does not work."""
@@ -99,7 +78,7 @@ def product_routes(service: Service) -> APIRouter:
         """The products on sale, and with `removed` the others too."""
         return service.classifier.products.list(removed=removed)
 
-    @router.get("/{product}/picture", response_class=Response)
+    @router.get("/{product:text}/picture", response_class=Response)
     def picture(product: str) -> Response:
         """A small JPEG."""
         if not (encoded := service.classifier.info.pictures.get(product_id(product))):
@@ -108,7 +87,7 @@ def product_routes(service: Service) -> APIRouter:
             base64.b64decode(encoded), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
         )
 
-    @router.post("/{product}", openapi_extra=_PHOTO_BODY, status_code=201)
+    @router.post("/{product:text}", openapi_extra=PHOTO_BODY, status_code=201)
     async def enrol(product: str, request: Request, name: str | None = None) -> Product:
         """Add a product, or more photos of a known one."""
         _, photos = await read_body(request)
@@ -119,7 +98,7 @@ def product_routes(service: Service) -> APIRouter:
 
         return await service.work_on(photos, work, slow=True)
 
-    @router.patch("/{product}")
+    @router.patch("/{product:text}")
     def change(product: str, change: Change) -> Product:
         """Rename, remove or restore."""
         products, product = service.classifier.products, found(product).product
@@ -129,7 +108,7 @@ def product_routes(service: Service) -> APIRouter:
             (products.remove if change.removed else products.restore)(product)
         return found(product)
 
-    @router.delete("/{product}")
+    @router.delete("/{product:text}")
     def remove(product: str) -> Product:
         """From now on it is `unknown`."""
         return change(product, Change(removed=True))

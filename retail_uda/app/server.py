@@ -1,8 +1,6 @@
-"""Putting the API and the page together, and listening."""
+"""Putting the API and the page together."""
 
 import logging
-import socket
-import ssl
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -10,16 +8,16 @@ from importlib import metadata
 from pathlib import Path
 
 import gradio as gr
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
+from retail_uda.app.access import Access
 from retail_uda.app.api import checkout_routes, product_routes
 from retail_uda.app.collecting import Collector
-from retail_uda.app.guard import Guard, error_response, is_loopback
+from retail_uda.app.guard import Guard, error_response
 from retail_uda.app.page import build_page, page_options
 from retail_uda.app.service import Service
 from retail_uda.app.staff_api import staff_routes
@@ -28,15 +26,15 @@ from retail_uda.errors import UserError
 from retail_uda.photos.folders import subfolders
 
 COLLECT_MEGABYTES = 200
+_OPEN = Access()
 _POLL_SECONDS = 1.0
-_SHORTEST_PASSWORD = 8
 log = logging.getLogger(__name__)
 
 
 def create_app(
     service: Service,
     test_sets: Sequence[Path] = (),
-    password: str | None = None,
+    access: Access = _OPEN,
     collect_megabytes: float = COLLECT_MEGABYTES,
 ) -> ASGIApp:
     for folder in test_sets:
@@ -65,42 +63,7 @@ def create_app(
     app.include_router(product_routes(service))
     app.include_router(staff_routes(service, Collector(service.shop, round(collect_megabytes * 1e6)), uploads))
     page = build_page(service, [folder.resolve() for folder in test_sets], uploads)
-    return Guard(gr.mount_gradio_app(app, page, "/", **page_options()), password)
-
-
-def check_address(host: str, port: int, password: str | None) -> None:
-    if not 0 <= port < 2**16:
-        raise UserError(f"There is no port {port}.")
-    if not password and not is_loopback(host):
-        raise UserError(f"Serving on {host} lets other machines in. Set a password in RETAIL_UDA_PASSWORD first.")
-    if password and len(password) < _SHORTEST_PASSWORD:
-        raise UserError(f"RETAIL_UDA_PASSWORD needs at least {_SHORTEST_PASSWORD} characters.")
-
-
-def serve(app: ASGIApp, host: str, port: int, certificate: Path | None = None, key: Path | None = None) -> None:
-    if key and not certificate:
-        raise UserError("--key needs --certificate.")
-    config = uvicorn.Config(
-        app, log_level="warning", ssl_certfile=certificate, ssl_keyfile=key, timeout_graceful_shutdown=3, ws="none"
-    )
-    try:
-        config.load()
-    except (ssl.SSLError, FileNotFoundError) as error:
-        raise UserError(f"Cannot use the certificate '{certificate}' and its key: {error.strerror}.") from None
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise UserError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
-    # Connections inherit this. Without it, every small answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    name = f"[{host}]" if ":" in host else host
-    log.info(
-        "The staff page and the API are at %s://%s:%d",
-        "https" if certificate else "http",
-        name,
-        listener.getsockname()[1],
-    )
-    uvicorn.Server(config).run([listener])
+    return Guard(gr.mount_gradio_app(app, page, "/", **page_options()), access)
 
 
 def _explain(_: Request, error: Exception) -> Response:

@@ -33,7 +33,7 @@ class Service:
 
     async def work_on(self, photos: Sequence[bytes], work: Callable[[], T], slow: bool = False) -> T:
         """Run `work` off the event loop. Large photos and `slow` work queue apart, and never hold up a till."""
-        pixels = sum(map(_pixels_in, photos))
+        pixels = await anyio.to_thread.run_sync(sum, map(_pixels_in, photos))
         if pixels > MAX_PIXELS:
             raise UserError(f"These photos together are larger than the limit of {MAX_PIXELS // 1_000_000} megapixels.")
         return await anyio.to_thread.run_sync(

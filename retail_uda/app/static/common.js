@@ -13,7 +13,9 @@ till.button = (label, onclick, className = "") => till.make("button", { onclick,
 /** A panel's elements, by their data-part. */
 till.parts = (panel) => Object.fromEntries([...panel.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
 
-till.productPath = (product) => `v1/products/${encodeURIComponent(product)}`;
+/** An id as part of an address. An old model's may hold bytes that are not UTF-8. */
+till.inPath = (product) => encodeURIComponent(product.replace(/\p{Surrogate}/gu, "\ufffd"));
+till.productPath = (product) => `v1/products/${till.inPath(product)}`;
 till.picture = (product) => till.make("img", { src: `${till.productPath(product)}/picture`, alt: "", loading: "lazy" });
 
 /** Call the server. A failure throws an Error whose message staff can read. */
@@ -23,7 +25,7 @@ till.call = async (method, path, body) => {
     throw new Error("The server does not answer. Check that it is running and that the network is connected.");
   });
   const content = await response.json().catch(() => ({ error: "The server could not do that. Try again." }));
-  if (!response.ok) throw new Error(content.error);
+  if (!response.ok) throw Object.assign(new Error(content.error), content, { status: response.status });
   return content;
 };
 

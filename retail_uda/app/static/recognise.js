@@ -80,7 +80,7 @@ till.recognise = (panel) => {
   }
 
   async function save(product) {
-    const path = `staff/labelled/${encodeURIComponent(product.product)}`;
+    const path = `staff/labelled/${till.inPath(product.product)}`;
     const name = await till.call("POST", path, crop);
     const undo = safely(async () => {
       await till.call("DELETE", `${path}/${name}`);
