@@ -53,6 +53,7 @@ def test_as_spreadsheets_save_it(read, content):
         ("id,name\n007,Café".encode("cp1252"), "CSV UTF-8"),
         ("id,name\n007,Tea".encode("utf-16-le"), "CSV UTF-8"),
         ("", "empty"),
+        ("id,name\n", "lists no products"),
     ],
 )
 def test_what_is_ambiguous_is_named(read, content, message):

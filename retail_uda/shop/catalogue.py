@@ -60,6 +60,8 @@ def _is_export(sheet: Sheet) -> bool:
 
 
 def _from_table(sheet: Sheet, known: ProductTable | None) -> Catalogue:
+    if not sheet.rows:
+        raise UserError(f"'{sheet.path}' lists no products.")
     folder, key = sheet.path.parent, sheet.id_column(known or {})
     rows = sheet.by_product(key)
     photos, missing = PhotoSet(), list[str]()
