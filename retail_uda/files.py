@@ -2,8 +2,10 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -11,6 +13,7 @@ from uuid import uuid4
 from retail_uda.errors import UserError
 
 PARTIAL_SUFFIX = ".partial"
+_ABANDONED_SECONDS = 3600
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -18,6 +21,7 @@ _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden path to write, which takes the place of `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    _tidy_once(path.parent)
     partial = path.with_name(f".{uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         yield partial
@@ -29,6 +33,23 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+    with suppress(OSError):  # So that the new name outlasts a power cut too. Windows cannot open a folder.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def remove_partials(folder: str | Path, older_than: float = _ABANDONED_SECONDS) -> None:
+    """Delete what killed writers have left. A recent file may still have its writer, unless the caller holds a lock."""
+    for partial in Path(folder).glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+        with suppress(OSError):
+            if not older_than or time.time() - partial.stat().st_mtime > older_than:
+                partial.unlink()
+
+
+_tidy_once = cache(remove_partials)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -15,6 +15,7 @@ from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError
 from retail_uda.evaluation.run_scores import score_photos
 from retail_uda.export import export
+from retail_uda.export.details import update_details
 from retail_uda.labelling.labeller import Labeller
 from retail_uda.models.recogniser import Recogniser
 from retail_uda.recognition.decision import Scores, decide
@@ -56,6 +57,8 @@ def train(settings: Settings) -> Path | None:
             return None
         if not run.model.exists():
             export(run.path, run.model, fold=False)
+        else:
+            update_details(run)
         run.drop_cache()
     return run.model
 

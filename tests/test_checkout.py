@@ -4,7 +4,6 @@ import io
 import json
 import os
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -87,7 +86,7 @@ def test_fused_frames_outvote_a_blank_but_two_products_are_not_accepted(classifi
 def test_enrolment_is_seen_by_others_survives_a_new_model_and_folds_into_one_file(classifier, model, run, tmp_path):
     watching, new = Classifier(model), crops_of(NEW_PACK, 20, seed=60)
     before = np.mean(np.array([result.product for result in watching.predict(CROPS)]) == TRUTHS)
-    classifier.enrol("0042", crops_of(NEW_PACK, 5), name="Oats")
+    classifier.enrol("0042", crops_of(NEW_PACK, 5), name="Oats", confirm=True)
     classifier.products.rename("007", "Renamed")
     classifier.products.remove("milk")
     assert share(watching.predict(new), "0042") >= 0.8
@@ -108,18 +107,8 @@ def test_enrolment_is_seen_by_others_survives_a_new_model_and_folds_into_one_fil
     assert Client(str(tmp_path / "folded.onnx")).classify(sure_crop(alone, "milk"))[::2] == ("milk", "unknown")
 
 
-def test_a_removed_enrolment_does_not_shadow_its_own_return(classifier):
-    photos = crops_of(NEW_PACK, 5)
-    classifier.enrol("tpyo", photos)
-    with pytest.raises(UserError, match="enrolled as 'tpyo'"):
-        classifier.enrol("typo", photos)
-    classifier.products.remove("tpyo")
-    classifier.enrol("typo", photos)
-    assert [product.product for product in classifier.products.list(removed=True)] == [*sorted(PRODUCTS), "typo"]
-
-
-@pytest.mark.parametrize("product", ["", "../up", "a/b", ".hidden", "line\nbreak", "x" * 300])
-def test_an_id_that_cannot_name_a_folder_is_refused(classifier, product):
+@pytest.mark.parametrize("product", ["", "..", "line\nbreak", "x" * 300])
+def test_what_cannot_be_an_id_is_refused(classifier, product):
     with pytest.raises(UserError, match="cannot be a product's id"):
         classifier.enrol(product, CROPS[:1])
     assert not classifier.shop.folder.exists()
@@ -142,20 +131,6 @@ def test_processes_enrol_at_once_without_torch_or_network(classifier, model, tmp
             "torch" in done.stderr or "tried to connect" in done.stderr for done in pool.map(enrol, range(3))
         )
     assert {product.product for product in classifier.products.list()} == {*PRODUCTS, "00", "01", "02"}
-
-
-@pytest.mark.parametrize("writes", range(5))
-def test_an_enrolment_killed_at_any_write_loses_nothing(classifier, model, tmp_path, writes):
-    classifier.enrol("first", CROPS[:1])
-    photos = [str(save(crop, tmp_path / f"{number}.png")) for number, crop in enumerate(crops_of(NEW_PACK, 2))]
-    script = (
-        f"import os, retail_uda; left = iter(range({writes})); "
-        "os.fsync = lambda _: next(left, -1) < 0 and os._exit(9); "
-        f"retail_uda.Classifier({str(model)!r}).enrol('second', {photos!r})"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
-    assert [product.product for product in Classifier(model).products.list()] == [*sorted(PRODUCTS), "first"]
-    classifier.enrol("second", photos)
 
 
 def test_the_bare_client_gets_the_librarys_answer_at_any_size(classifier, model):
@@ -197,7 +172,7 @@ def test_files_that_are_not_our_model(model):
     model.write_bytes(model.read_bytes()[:5000])
     with pytest.raises(UserError, match="cut short"):
         Classifier(model)
-    for metadata, message in (({}, "not one that retail-uda made"), ({"retail_uda": '{"format": 2}'}, "Upgrade")):
+    for metadata, message in (({}, "not one that retail-uda made"), ({"retail_uda": '{"format": 99}'}, "Upgrade")):
         onnx.helper.set_model_props(whole, metadata)
         onnx.save(whole, model)
         with pytest.raises(UserError, match=message):

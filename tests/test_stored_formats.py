@@ -55,7 +55,7 @@ def test_the_shop():
 
 def test_a_later_format_is_refused():
     for path in (next(Path().glob("shop-*/shop.json")), Path("unfinished/run.json")):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
     for opening in (lambda: Classifier("finished/model.onnx"), RunFolder(Path("unfinished")).read_record):
         with pytest.raises(UserError, match="Upgrade retail-uda"):
             opening()

@@ -101,13 +101,12 @@ def test_a_run_resumes_on_the_photos_it_began_with_then_says_that_they_changed(t
 
 def test_a_finished_run_takes_in_a_changed_table_and_ignores_touched_photos(train, own_photos):
     run = RunFolder(train(**own_photos))
-    run.model.touch()
     (own_photos["target"] / "0-0.jpg").touch()
+    (own_photos["source"] / "products.csv").write_text("id,price,aisle\n007,2.49,4\n")
     train(**own_photos)
-    assert run.model.exists()
-    (own_photos["source"] / "products.csv").write_text("id,price\n007,2.49\n")
-    train(**own_photos)
-    assert run.read_record().details == {"007": {"price": "2.49"}} and not run.model.exists()
+    assert run.read_record().details == {"007": {"price": "2.49"}}
+    train(**own_photos, **{"columns.keep": ["aisle"]})
+    assert run.read_record().details == {"007": {"price": "2.49", "aisle": "4"}}
 
 
 def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train, monkeypatch):
@@ -174,7 +173,7 @@ def test_a_first_day_without_store_crops_turns_minutes_into_steps_once(train):
 def test_from_an_earlier_run_with_products_added_dropped_enrolled_and_labelled(train, run, own_photos, tmp_path, shop):
     earlier = shutil.copytree(run, tmp_path / "earlier")
     shutil.rmtree(own_photos["source"] / "milk")
-    Classifier(earlier / "model.onnx").enrol("new", crops_of(NEW_PACK, 5), name="Brand new")
+    Classifier(earlier / "model.onnx").enrol("new", crops_of(NEW_PACK, 5), name="Brand new", confirm=True)
     later = train(from_run=earlier, labelled=shop / "test" / "easy", steps=0, **own_photos)
     record, recogniser = RunFolder(later).read_finished()
     assert record.products == ["007", "Café au lait", "new", "우유"]

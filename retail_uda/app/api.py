@@ -1,6 +1,5 @@
 """The HTTP API for checkout software."""
 
-import base64
 import time
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -81,11 +80,9 @@ def product_routes(service: Service) -> APIRouter:
     @router.get("/{product:text}/picture", response_class=Response)
     def picture(product: str) -> Response:
         """A small JPEG."""
-        if not (encoded := service.classifier.info.pictures.get(product_id(product))):
+        if not (jpeg := service.classifier.products.picture(product)):
             raise HTTPException(404, f"There is no picture of '{product}'.")
-        return Response(
-            base64.b64decode(encoded), media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"}
-        )
+        return Response(jpeg, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"})
 
     @router.post("/{product:text}", openapi_extra=PHOTO_BODY, status_code=201)
     async def enrol(product: str, request: Request, name: str | None = None) -> Product:

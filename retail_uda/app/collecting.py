@@ -11,10 +11,11 @@ import numpy as np
 
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.files import write_bytes
-from retail_uda.ids import checked_id
+from retail_uda.ids import product_id
 from retail_uda.photos.folders import walk_photos
 from retail_uda.photos.reading import Photo, read_photo, read_square, to_jpeg
-from retail_uda.shop.folder import Shop, run_record
+from retail_uda.shop.finding import run_record
+from retail_uda.shop.folder import Shop
 
 _KEPT_SIDE = 512
 _THUMBNAIL_SIDE = 12
@@ -30,17 +31,12 @@ class Collector:
 
     def label(self, product: str, photo: bytes) -> str:
         """Save a crop under its product. The name that comes back undoes that."""
-        name = f"{uuid4().hex}.jpg"
-        write_bytes(self.shop.labelled / checked_id(product) / name, _kept(photo))
-        return name
+        return self.shop.correct(product_id(product), _kept(photo))
 
     def unlabel(self, product: str, name: str) -> None:
-        if not re.fullmatch(r"[0-9a-f]{32}\.jpg", name):
+        if not re.fullmatch(r"[0-9a-f]+\.jpg", name):
             raise UserError(f"{name!r} is not a photo that this page saved.")
-        folder = self.shop.labelled / checked_id(product)
-        (folder / name).unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # `train` refuses an empty product folder.
-            folder.rmdir()
+        self.shop.withdraw_correction(product_id(product), name)
 
     def collect(self, photo: bytes) -> str:
         """Keep an unlabelled crop. Says `saved`, `duplicate` or `full`."""

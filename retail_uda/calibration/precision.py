@@ -15,7 +15,7 @@ def recalibrate(classifier: Classifier, evaluation: Evaluation, precision: float
     """Set and return the lowest threshold at which accepted answers reach `precision` on these labelled crops."""
     if not 0.5 <= precision < 1:
         raise UserError(f"The precision should lie from 0.5 to under 1, not {precision}.")
-    answered = [outcome for outcome in evaluation.outcomes if outcome.status != "unknown"]
+    answered = [outcome for outcome in evaluation.outcomes + evaluation.off_sale if outcome.status != "unknown"]
     confidences, right = np.array([o.confidence for o in answered]), np.array([o.right for o in answered])
     if (threshold := lowest_safe_confidence(confidences, right, precision)) is None:
         raise UserError(
@@ -24,8 +24,7 @@ def recalibrate(classifier: Classifier, evaluation: Evaluation, precision: float
         )
     # The crops show products alone, and say nothing of how low non-products score.
     threshold = max(threshold, _LOWEST_ACCEPTED)
-    with classifier.shop.changing() as state:
-        state.accept[evaluation.model] = threshold
+    classifier.products.set_threshold(threshold)
     return threshold
 
 

@@ -12,7 +12,10 @@ from retail_uda.cli.options import ModelOptions, parse
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ModelOptions):
-    """Set this model's threshold for `accepted` from labelled crops that it was not trained on."""
+    """Set this model's threshold for `accepted` from labelled crops that it was not trained on.
+
+    Example: retail-uda calibrate runs/first/model.onnx test --precision 0.99
+    """
 
     photos: Annotated[Positional[Path], arg(metavar="DIR")]
     precision: float = 0.98

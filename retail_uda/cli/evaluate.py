@@ -1,6 +1,6 @@
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from tyro.conf import Positional, arg
 
 from retail_uda.cli.options import ModelOptions, Switch, parse, printable
+from retail_uda.errors import name_some
 from retail_uda.evaluation.comparison import compare
 from retail_uda.evaluation.evaluator import Evaluation, evaluate
 from retail_uda.evaluation.report import percent, report_page
@@ -18,7 +19,10 @@ from retail_uda.recognition.classifier import Classifier
 
 @dataclass(frozen=True, kw_only=True)
 class Options(ModelOptions):
-    """Score a model on one folder of photos per product, or on difficulty levels that hold those."""
+    """Score a model on one folder of photos per product, or on difficulty levels that hold those.
+
+    Example: retail-uda evaluate runs/second/model.onnx test --against runs/first/model.onnx
+    """
 
     photos: Annotated[Positional[Path], arg(metavar="DIR")]
     json: Switch = False
@@ -33,7 +37,8 @@ def main(arguments: Sequence[str]) -> None:
     options = parse(Options, "evaluate", arguments)
     classifier = options.classifier()
     older = replace(options, model=options.against).classifier() if options.against else None
-    evaluation = evaluate_with_progress(classifier, options.photos)
+    dropped = set(older.info.products).difference(classifier.info.products) if older else ()
+    evaluation = evaluate_with_progress(classifier, options.photos, dropped=dropped)
     scores = evaluation.scores
     if older:
         scores["against"] = compare(evaluation, evaluate_with_progress(older, options.photos, allow_missing=True))
@@ -44,14 +49,16 @@ def main(arguments: Sequence[str]) -> None:
         sys.exit(3)
 
 
-def evaluate_with_progress(classifier: Classifier, photos: Path, allow_missing: bool = False) -> Evaluation:
+def evaluate_with_progress(
+    classifier: Classifier, photos: Path, allow_missing: bool = False, dropped: Collection[str] = ()
+) -> Evaluation:
     with progress_bar(unit="photo") as bar:
 
         def advance(_: int, total: int) -> None:
             bar.total = total
             bar.update()
 
-        return evaluate(classifier, photos, advance, allow_missing=allow_missing)
+        return evaluate(classifier, photos, advance, allow_missing=allow_missing, dropped=dropped)
 
 
 def format_scores(scores: dict[str, Any]) -> str:
@@ -64,9 +71,18 @@ def format_scores(scores: dict[str, Any]) -> str:
     lines += ["", "By product, weakest first:"]
     for product, own in sorted(scores["products"].items(), key=lambda item: item[1]["accuracy"]):
         lines.append(f"{percent(own['accuracy']):>8} of {own['images']:<5} {printable(product)}")
+    if off_sale := scores.get("off_sale"):
+        rung_up, images = off_sale["accepted"], off_sale["images"]
+        verdict = f"{rung_up} of their {images} photos are RUNG UP" if rung_up else f"all {images} photos are refused"
+        lines += ["", f"Removed and dropped products: {verdict}."]
+        for product, own in off_sale["products"].items():
+            counts = f"{own['unknown']:>8} unknown, {own['unsure']} unsure, {own['accepted']} rung up as another"
+            lines.append(f"{counts}: {printable(product)}")
     if against := scores.get("against"):
         verdict = "WORSE than" if against["worse"] else "Not worse than"
         lines += ["", f"{verdict} model {against['model']}: {against['gained']} photos gained, {against['lost']} lost."]
+        if apart := against["added"] + against["dropped"]:
+            lines.append(printable(f"Not compared, since only one of them sells them: {name_some(apart)}."))
         for product, own in sorted(against["products"].items(), key=lambda item: item[1]["gained"] - item[1]["lost"]):
             if own["gained"] != own["lost"]:
                 lines.append(f"{own['gained'] - own['lost']:>+8} of {own['images']:<5} {printable(product)}")

@@ -10,7 +10,10 @@ from retail_uda.cli.options import parse
 
 @dataclass(frozen=True)
 class Options:
-    """Write a finished run as one ONNX file, checked against torch on the run's photos."""
+    """Write a finished run as one ONNX file, checked against torch on the run's photos.
+
+    Example: retail-uda export runs/first --out shop.onnx
+    """
 
     run: Annotated[Positional[Path], arg(metavar="RUN")]
     out: Path

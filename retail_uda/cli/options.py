@@ -2,12 +2,16 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import tyro
 from tyro.conf import Positional
+
+from retail_uda.errors import UserError
 
 if TYPE_CHECKING:
     from retail_uda.recognition.classifier import Classifier
@@ -31,7 +35,44 @@ class ModelOptions:
 
 
 def parse(options: type[T], command: str, arguments: Sequence[str], **how: Any) -> T:
-    return tyro.cli(options, prog=f"retail-uda {command}", args=arguments, **how)
+    return tyro.cli(options, prog=f"retail-uda {command}", args=_without_repeats(options, arguments), **how)
+
+
+def _without_repeats(options: type, arguments: Sequence[str]) -> list[str]:
+    """tyro keeps only a flag's last use. Lists are joined here, and two values for any other flag are refused."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    uses: list[list[str]] = [[]]
+    first: dict[str, list[str]] = {}
+    for word in arguments[:end]:
+        if word.startswith("--"):
+            uses.append([word])
+        else:
+            uses[-1].append(word)
+    for use in uses[1:]:
+        flag, values = _flag_and_values(use)
+        hint = _hint(options, flag)
+        if (earlier := first.setdefault(flag, use)) is use or hint is bool or get_origin(hint) is list:
+            continue
+        if ... in get_args(hint):
+            earlier[:] = [f"--{flag}", *_flag_and_values(earlier)[1], *values]
+            use.clear()
+            continue
+        count = len(get_args(hint)) if get_origin(hint) is tuple else 1
+        if values[:count] != _flag_and_values(earlier)[1][:count]:
+            raise UserError(f"--{flag} is given twice, with different values. It takes only one.")
+    return [*chain.from_iterable(uses), *arguments[end:]]
+
+
+def _flag_and_values(use: list[str]) -> tuple[str, list[str]]:
+    flag, *joined = use[0].removeprefix("--").split("=", 1)
+    return flag.replace("_", "-"), joined + use[1:]
+
+
+def _hint(options: Any, flag: str) -> Any:
+    """The type of a flag's field, without its `| None`."""
+    for name in flag.replace("-", "_").split("."):
+        options = get_type_hints(options).get(name.removeprefix("no_")) if is_dataclass(options) else None
+    return get_args(options)[0] if get_origin(options) in (Union, UnionType) else options
 
 
 def printable(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,10 @@ class Evaluation:
     model: str
     simulate: Callable[[str, str], Photo] | None = None
     """Where the difficulties are simulated: makes a photo harder, given its path and a difficulty."""
+    off_sale: list[Outcome] = field(default_factory=list)
+    """The photos of removed and dropped products, for which the one right answer is a refusal."""
+    missing: frozenset[str] = frozenset()
+    """Products that the model lacks, whose photos count as mistakes."""
 
     @property
     def simulated(self) -> bool:
@@ -38,7 +42,7 @@ class Evaluation:
 
     @property
     def scores(self) -> dict[str, Any]:
-        return score(self.outcomes) | {"skipped": len(self.skipped), "model": self.model}
+        return score(self.outcomes, self.off_sale) | {"skipped": len(self.skipped), "model": self.model}
 
 
 def evaluate(
@@ -47,22 +51,31 @@ def evaluate(
     progress: Progress | None = None,
     *,
     allow_missing: bool = False,
+    dropped: Collection[str] = (),
 ) -> Evaluation:
     """Score a folder of product folders, or of difficulty levels that hold those.
 
-    A product that the model lacks is refused, unless `allow_missing` counts its photos as mistakes.
+    A product that the model lacks is refused, unless `allow_missing` counts its photos as mistakes. Removed products,
+    and those that you name as `dropped`, are scored apart, by whether they are refused.
 
     >>> evaluate(Classifier("run/model.onnx"), "test").scores["accuracy"]  # doctest: +SKIP
     0.97
     """
-    photos = read_test_set(Path(folder), classifier.info.products, allow_missing)
-    return evaluate_photos(classifier, photos, photos.paths, progress)
+    photos = read_test_set(Path(folder), [*classifier.info.products, *dropped], allow_missing)
+    return evaluate_photos(classifier, photos, photos.paths, progress, dropped)
 
 
 def evaluate_photos(
-    classifier: Classifier, photos: PhotoSet, contents: Iterable[Photo], progress: Progress | None = None
+    classifier: Classifier,
+    photos: PhotoSet,
+    contents: Iterable[Photo],
+    progress: Progress | None = None,
+    dropped: Collection[str] = (),
 ) -> Evaluation:
-    outcomes, skipped = [], []
+    known = set(classifier.info.products)
+    on_sale = classifier.products.range_of().difference(classifier.info.removed) & known
+    off_sale = known.union(dropped) - on_sale
+    outcomes, refusable, skipped = list[Outcome](), list[Outcome](), []
     for row, result in enumerate(classifier.stream(contents)):
         if isinstance(result, PhotoError):
             log.warning("Skipped. %s", result)
@@ -70,9 +83,13 @@ def evaluate_photos(
         else:
             difficulty = photos.difficulties[row] if photos.difficulties else None
             truth, path = photos.products[row], photos.paths[row]
-            outcomes.append(Outcome(truth, result.product, difficulty, result.status, result.confidence, path))
+            outcome = Outcome(truth, result.product, difficulty, result.status, result.confidence, path)
+            (refusable if truth in off_sale else outcomes).append(outcome)
         if progress:
             progress(row + 1, len(photos))
     if not outcomes:
-        raise UserError("None of the photos can be read.")
-    return Evaluation(outcomes, skipped, classifier.info.id)
+        raise UserError(
+            "None of the photos shows a product on sale." if refusable else "None of the photos can be read."
+        )
+    missing = frozenset(photos.products) - known - off_sale
+    return Evaluation(outcomes, skipped, classifier.info.id, off_sale=refusable, missing=missing)

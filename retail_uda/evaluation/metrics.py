@@ -22,16 +22,25 @@ class Outcome:
         return self.truth == self.product
 
 
-def score(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def score(outcomes: Sequence[Outcome], off_sale: Sequence[Outcome] = ()) -> dict[str, Any]:
     """Figures from 0 to 1, overall and under `levels` where the photos have them.
+
+    The photos of products that are `off_sale` count only against the precision, and have figures of their own.
 
     >>> score([Outcome("tea", "tea"), Outcome("tea", "tea"), Outcome("jam", "tea")])["mean_class_accuracy"]
     0.5
     """
-    scores = _score_group(outcomes)
+    scores = _score_group(outcomes, off_sale)
+    if off_sale:
+        products = sorted({outcome.truth for outcome in off_sale})
+        by_product = {name: _statuses([o for o in off_sale if o.truth == name]) for name in products}
+        scores["off_sale"] = _statuses(off_sale) | {"products": by_product}
     if difficulties := dict.fromkeys(outcome.difficulty for outcome in outcomes if outcome.difficulty):
         scores["levels"] = {
-            difficulty: _score_group([o for o in outcomes if o.difficulty == difficulty]) for difficulty in difficulties
+            difficulty: _score_group(
+                *([o for o in group if o.difficulty == difficulty] for group in (outcomes, off_sale))
+            )
+            for difficulty in difficulties
         }
     return scores
 
@@ -42,7 +51,12 @@ def confusions(outcomes: Sequence[Outcome], most: int = 10) -> list[tuple[str, s
     return [(truth, product, count) for (truth, product), count in pairs.most_common(most)]
 
 
-def _score_group(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _statuses(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    counts = Counter(outcome.status for outcome in outcomes)
+    return {"images": len(outcomes)} | {status: counts[status] for status in ("unknown", "unsure", "accepted")}
+
+
+def _score_group(outcomes: Sequence[Outcome], off_sale: Sequence[Outcome]) -> dict[str, Any]:
     seen = Counter(outcome.truth for outcome in outcomes)
     right = Counter(outcome.truth for outcome in outcomes if outcome.right)
     products = {name: {"images": seen[name], "accuracy": right[name] / seen[name]} for name in sorted(seen)}
@@ -54,5 +68,6 @@ def _score_group(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     if outcomes[0].status:
         accepted = [outcome.right for outcome in outcomes if outcome.status == "accepted"]
         scores["coverage"] = len(accepted) / len(outcomes)
+        accepted += [False for outcome in off_sale if outcome.status == "accepted"]
         scores["precision"] = sum(accepted) / len(accepted) if accepted else None
     return scores | {"products": products}

@@ -1,5 +1,6 @@
 """Export, and the checks that a file must pass before it takes its place."""
 
+import base64
 import hashlib
 import logging
 import tempfile
@@ -8,10 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import onnx
 import torch
 
 from retail_uda.errors import UserError, name_some
+from retail_uda.export.details import set_info
 from retail_uda.export.graph import Standalone, build_graph
 from retail_uda.export.int8 import quantise
 from retail_uda.files import read_json, replacing
@@ -22,6 +23,7 @@ from retail_uda.recognition.decision import Scores, decide
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.runs.folder import Record, RunFolder
+from retail_uda.shop.decisions import by_topic, with_crop_labels
 from retail_uda.shop.folder import Shop
 
 Precision = Literal["fp32", "fp16", "int8"]
@@ -41,9 +43,8 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
         raise UserError(f"--out should name a file that ends in .onnx, not '{out}'.")
     log.info("Exporting in %s.", precision)
     info = _model_info(record, recogniser, folder)
-    shop = shop or Shop.of_model(folder.model).folder
-    if fold and Shop(shop).version():
-        recogniser, info = _fold(recogniser, info, folder, shop)
+    if fold and (own := Shop.of_model(folder.model, shop)).version():
+        recogniser, info = _fold(recogniser, info, folder, own.folder)
     module = Standalone(recogniser, record.settings)
     paths = sorted(folder.samples.glob("*.jpg"))[: _FP32_SAMPLES if precision == "fp32" else None]
     if not paths:
@@ -58,9 +59,9 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
     model = build_graph(module)
     if precision == "int8":
         model = quantise(model)
-    info = replace(info, provenance=info.provenance | {"precision": precision})
-    identity = hashlib.sha256(model.SerializeToString() + repr(info.to_metadata()).encode()).hexdigest()[:12]
-    onnx.helper.set_model_props(model, replace(info, id=identity).to_metadata())
+    with folder.checkpoint.open("rb") as checkpoint:
+        network = f"{hashlib.file_digest(checkpoint, 'sha256').hexdigest()[:12]}-{precision}"
+    set_info(model, replace(info, network=network, provenance=info.provenance | {"precision": precision}))
     with replacing(out) as partial:
         partial.write_bytes(model.SerializeToString())
         found = Runtime(partial, "cpu").run(samples)
@@ -85,6 +86,10 @@ def _model_info(record: Record, recogniser: Recogniser, folder: RunFolder) -> Mo
         enrolled_photos=record.enrolled_photos,
         provenance=provenance | {"steps": record.steps, "seed": settings.seed, "versions": record.versions},
         pictures=read_json(folder.pictures),
+        shop=record.shop_id,
+        listed_at=record.listed_at,
+        decisions=by_topic(record.decisions),
+        crop_labels=with_crop_labels({}, record.decisions),
     )
 
 
@@ -93,8 +98,16 @@ def _fold(recogniser: Recogniser, info: ModelInfo, folder: RunFolder, shop: Path
         model = folder.model
         if not model.exists():
             export(folder.path, model := Path(scratch, "model.onnx"), fold=False)
-        folded = Classifier(model, device="cpu", shop=shop).info
+        classifier = Classifier(model, device="cpu", shop=shop)
+    if problems := classifier.products.problems():
+        raise UserError(f"Nothing was written. {problems[0]}")
+    folded = classifier.info
     added = folded.products[len(info.products) :]
+    pictures = {own: base64.b64encode(jpeg).decode() for own in added if (jpeg := classifier.products.picture(own))}
+    details = {product: folded.details[product] for product in folded.products if product in folded.details}
+    folded = replace(
+        folded, pictures=folded.pictures | pictures, details=details, shop=classifier.shop.storage.identity()
+    )
     log.info("Folding in the shop folder '%s'%s.", shop, f", which adds {name_some(added)}" if added else "")
     readout = replace(
         recogniser.readout,

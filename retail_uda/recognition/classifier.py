@@ -39,16 +39,28 @@ class Classifier:
     """
 
     def __init__(
-        self, model: str | os.PathLike[str], device: Device = "auto", shop: str | os.PathLike[str] | None = None
+        self,
+        model: str | os.PathLike[str],
+        device: Device = "auto",
+        shop: str | os.PathLike[str] | None = None,
+        *,
+        wait: bool = True,
+        replaces: "Classifier | None" = None,
     ) -> None:
-        """`shop` is the folder of enrolled products. By default it is the run's own, or `shop` beside a lone file."""
+        """`shop` is the folder of enrolled products. By default it is the run's own, or `shop` beside a lone file.
+
+        Enrolled photos that are new to the model are embedded first. With `wait=False` that goes on in the background,
+        and nothing is `accepted` meanwhile. The classifier that this one `replaces` may serve until it is ready, and
+        stops at once to ring up the products that this model has removed.
+        """
         self.path = Path(model)
         self._runtime = Runtime(self.path, device)
         self.device = self._runtime.device
-        self.shop = Shop.of_model(self.path) if shop is None else Shop(Path(shop).absolute())
-        self.products = Products(self._runtime, self.shop, lambda: self.info)
-        """List, enrol, rename and remove products."""
-        self._range = LiveRange(self._runtime, self.shop)
+        self.shop = Shop.of_model(self.path, shop, self._runtime.info.shop)
+        earlier = replaces._range if replaces else None
+        self._range: LiveRange = LiveRange(self._runtime, self.shop, wait=wait, replaces=earlier)
+        self.products = Products(self._range)
+        """List, enrol, rename and remove products, and undo any of that."""
         log.info(
             "Model %s runs on %s%s.",
             self.info.id,
@@ -97,12 +109,26 @@ class Classifier:
         scores = score_crops(self._runtime, current.info, squares).fused()
         return answers(scores, current.info, current.on_sale(only))[0]
 
-    def enrol(self, product: str, photos: Iterable[Photo], *, name: str | None = None, bgr: bool = False) -> None:
+    def enrol(
+        self,
+        product: str,
+        photos: Iterable[Photo],
+        *,
+        name: str | None = None,
+        barcode: str | None = None,
+        price: str | None = None,
+        bgr: bool = False,
+        confirm: bool = False,
+    ) -> None:
         """Add a product, or more photos of a known one. Every classifier on this shop knows it from its next call.
+
+        What looks like a mistake raises `DoubtfulEnrolment`, unless you `confirm` it.
 
         >>> classifier.enrol("0042", ["front.jpg", "back.jpg"], name="Oat drink")  # doctest: +SKIP
         """
-        self.products.enrol(product, _several(photos), name=name, bgr=bgr)
+        self.products.enrol(
+            product, _several(photos), name=name, barcode=barcode, price=price, bgr=bgr, confirm=confirm
+        )
 
     def __reduce__(self) -> tuple[type["Classifier"], tuple[Path, str, Path]]:
         """A pickled classifier opens its model and shop again, as a pool of processes needs."""

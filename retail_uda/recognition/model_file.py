@@ -3,7 +3,7 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from retail_uda.errors import UserError, check_format
 from retail_uda.photos.reading import Resample
 from retail_uda.recognition.decision import Calibration
 from retail_uda.recognition.gallery import Gallery
+from retail_uda.shop.decisions import Decisions, by_topic
 from retail_uda.shop.product_table import ProductTable
 
 MODEL_FORMAT = 1
@@ -37,9 +38,24 @@ class ModelInfo:
     provenance: dict[str, Any] = field(default_factory=dict)
     pictures: dict[str, str] = field(default_factory=dict)
     """A small JPEG of each product, in base64."""
+    network: str = ""
+    """Alike in all files that embed a photo alike, whatever their details and enrolments."""
+    shop: str = ""
+    """The identity of the shop whose changes the file holds."""
+    listed_at: float = 0.0
+    """When the catalogue's table was read."""
+    decisions: Decisions = field(default_factory=dict)
+    """The shop's decisions that the other fields have taken in, with their times."""
+    crop_labels: dict[str, str] = field(default_factory=dict)
+    """The product that staff saw in a store crop, by its digest. An empty id means none of ours."""
+
+    @property
+    def network_id(self) -> str:
+        """What thresholds and cached embeddings are kept under."""
+        return self.network or self.id
 
     def to_metadata(self) -> dict[str, str]:
-        info = asdict(self)
+        info: dict[str, Any] = asdict(replace(self, decisions={})) | {"decisions": list(self.decisions.values())}
         prototypes, pictures = info.pop("gallery")["prototypes"], info.pop("pictures")
         info["prototype_products"] = self.gallery.owners
         return {
@@ -59,6 +75,7 @@ class ModelInfo:
             owners = info.pop("prototype_products")
             info["gallery"] = Gallery(prototypes.reshape(len(owners), -1), owners)
             info["calibration"] = Calibration(**info["calibration"])
+            info["decisions"] = by_topic(info.get("decisions", ()))
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:
             raise

@@ -17,15 +17,24 @@ from torch import Tensor
 
 from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError, check_format
-from retail_uda.files import PARTIAL_SUFFIX, read_json, write_bytes, write_json
+from retail_uda.files import read_json, remove_partials, write_bytes, write_json
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import Architecture
 from retail_uda.models.recogniser import Readout, Recogniser
 from retail_uda.recognition.decision import Calibration
+from retail_uda.shop.decisions import Decision
 from retail_uda.shop.product_table import ProductTable
 
 RUN_FORMAT = 1
 _READOUT_TENSORS = ("centre", "whitening", "prototypes")
+
+
+@dataclass(frozen=True)
+class ShopPhotos:
+    """The names of the shop's photos that a run trains on, by product."""
+
+    enrolled: dict[str, list[str]]
+    corrections: dict[str, list[str]]
 
 
 @dataclass
@@ -47,6 +56,13 @@ class Record:
     versions: dict[str, str]
     steps: int | None = None
     machine: dict[str, Any] = field(default_factory=dict)
+    table: ProductTable | None = None
+    """The catalogue's own details, as last read. `details` also has the shop's."""
+    listed_at: float = 0.0
+    decisions: list[Decision] = field(default_factory=list)
+    """The shop's, and the table's later changes."""
+    shop_id: str = ""
+    shop_photos: ShopPhotos | None = None
 
 
 @dataclass(frozen=True)
@@ -86,8 +102,7 @@ class RunFolder:
         except Timeout:
             raise UserError(f"Another process is training in '{self.path}'. Wait, or choose another --out.") from None
         try:
-            for left_by_a_crash in self.path.glob(f".*{PARTIAL_SUFFIX}"):
-                left_by_a_crash.unlink()
+            remove_partials(self.path, older_than=0)
             if not self._record.exists():
                 write_json(self._record, {"format": RUN_FORMAT})
             yield
@@ -103,6 +118,8 @@ class RunFolder:
             return None
         stored["settings"] = Settings().changed(stored["settings"])
         stored["architecture"] = Architecture(**stored["architecture"])
+        stored["decisions"] = [Decision(*fields) for fields in stored.get("decisions", ())]
+        stored["shop_photos"] = ShopPhotos(**names) if (names := stored.get("shop_photos")) else None
         return Record(**stored)
 
     def write_record(self, record: Record) -> None:

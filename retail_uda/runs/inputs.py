@@ -2,6 +2,7 @@
 
 import io
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib import metadata
 
@@ -12,15 +13,18 @@ from retail_uda.errors import UserError, name_some
 from retail_uda.files import write_bytes
 from retail_uda.models.pretrained import Architecture, find_architecture
 from retail_uda.photos.cache import PhotoCache, build_cache, content_digest
-from retail_uda.photos.folders import PhotoSet, read_labelled, read_test_set, read_unlabelled
+from retail_uda.photos.folders import PhotoSet, read_test_set, read_unlabelled
 from retail_uda.photos.public_sets import read_task
 from retail_uda.photos.synthesis.hands import load_hands
 from retail_uda.photos.training_data import TrainingData
-from retail_uda.runs.folder import Record, RunFolder
+from retail_uda.runs.folder import Record, RunFolder, ShopPhotos
+from retail_uda.runs.from_shop import decisions_over, find_shop, labelled_photos, shop_photos
 from retail_uda.runs.versions import code_version
 from retail_uda.seeds import seeded
 from retail_uda.shop.catalogue import read_catalogue
-from retail_uda.shop.folder import Shop, ShopState
+from retail_uda.shop.decisions import ShopState, off_sale, with_details
+from retail_uda.shop.finding import link_run, list_run
+from retail_uda.shop.folder import Shop
 from retail_uda.shop.product_table import ProductTable
 
 TRAINED_ON = ("source", "labelled", "target")
@@ -32,20 +36,15 @@ log = logging.getLogger(__name__)
 class Found:
     sets: dict[str, PhotoSet]
     """Those trained on, then those scored."""
-    details: ProductTable = field(default_factory=dict)
+    table: ProductTable = field(default_factory=dict)
     shop: Shop | None = None
-    shop_state: ShopState = field(default_factory=ShopState)
+    shop_state: ShopState = field(default_factory=lambda: ShopState({}))
+    shop_photos: ShopPhotos | None = None
+    only_enrolled: Collection[str] = ()
+    """The products that the catalogue lacks."""
 
     def digests(self) -> dict[str, str]:
         return {f"{name} photos": content_digest(self.sets[name]) for name in TRAINED_ON}
-
-    def named_details(self) -> ProductTable:
-        """The rows of `products.csv`, under the names that the shop has given since."""
-        details = dict(self.details)
-        for product in sorted(set(self.sets["source"].products).intersection(self.shop_state.products)):
-            if name := self.shop_state.products[product].name:
-                details[product] = details.get(product, {}) | {"name": name}
-        return details
 
 
 def check_settings(settings: Settings) -> None:
@@ -75,7 +74,8 @@ def check_settings(settings: Settings) -> None:
             )
 
 
-def find_photos(settings: Settings, run: RunFolder) -> Found:
+def find_photos(settings: Settings, run: RunFolder, taken: ShopPhotos | None = None) -> Found:
+    """`taken` are the shop's photos that a run began with. By default it takes all."""
     if settings.benchmark and settings.root:
         shipped = settings.views.levels if settings.ships_its_levels else ("O",)
         task = read_task(settings.benchmark, settings.root, settings.task, shipped)
@@ -83,15 +83,16 @@ def find_photos(settings: Settings, run: RunFolder) -> Found:
             {"source": task.source, "labelled": PhotoSet(), "target": _capped(task.target, settings)} | task.scored
         )
     assert settings.source
-    shop = _shop_of(settings, run)
-    state = shop.read()
-    enrolled = shop.enrolled(state)
     catalogue = read_catalogue(settings.source, settings.columns)
+    shop = find_shop(settings, run, catalogue.products)
+    state = shop.read()
+    taken = taken or shop_photos(shop, state, set(catalogue.photos.products))
+    enrolled = shop.enrolled(taken.enrolled)
     source = catalogue.photos + enrolled
     products = set(source.products)
     if len(products) < 2:
         raise UserError(f"'{settings.source}' has one product. Telling products apart takes at least two.")
-    labelled = read_labelled(settings.labelled) if settings.labelled else PhotoSet()
+    labelled = labelled_photos(settings.labelled, shop, taken)
     if dropped := sorted(set(labelled.products) - products):
         log.warning("Left out the labelled photos of %s, which the catalogue lacks.", name_some(dropped))
         labelled = labelled.pick([row for row, product in enumerate(labelled.products) if product in products])
@@ -105,7 +106,8 @@ def find_photos(settings: Settings, run: RunFolder) -> Found:
     table, details = catalogue.table, catalogue.details
     if table and (unnamed := sorted(products - set(details) - set(enrolled.products))):
         log.warning("'%s' has no row for %s.", table, name_some(unnamed))
-    return Found(sets, {product: details[product] for product in sorted(products & set(details))}, shop, state)
+    details = {product: details[product] for product in sorted(products & set(details))}
+    return Found(sets, details, shop, state, taken, products.difference(catalogue.products))
 
 
 def begin_run(settings: Settings, run: RunFolder) -> Record:
@@ -120,21 +122,30 @@ def begin_run(settings: Settings, run: RunFolder) -> Record:
     root = settings.machine.cache or run.cache
     caches = {name: build_cache(photos, root, settings.views.resample) for name, photos in found.sets.items()}
     _check_decoded(found, caches)
-    entries = found.shop_state.products
-    products = sorted(set(found.sets["source"].products))
-    if enrolled := {product: entry.photos for product, entry in entries.items() if entry.photos}:
+    state, products = found.shop_state, sorted(set(found.sets["source"].products))
+    if enrolled := state.grouped("photo"):
         log.info("Taking in the enrolled photos of %s.", name_some(enrolled))
+    decisions = decisions_over(found.table, state, now := state.now())
+    details = with_details(found.table, decisions)
+    if found.shop:
+        link_run(run.path, found.shop.folder, found.shop.storage.identity())
+        list_run(found.shop.folder, run.path)
     return Record(
         settings,
         architecture,
         products,
-        found.named_details(),
+        {product: details[product] for product in products if product in details},
         run.relative(found.shop.folder) if found.shop else None,
-        [product for product in products if product in entries and entries[product].removed],
+        [product for product in products if off_sale(product, state.decisions, product in found.only_enrolled)],
         enrolled,
         {name: run.relative(cache.folder) for name, cache in caches.items()},
         found.digests(),
         code_version() | {library: metadata.version(library) for library in _LIBRARIES},
+        table=found.table,
+        listed_at=now,
+        decisions=decisions,
+        shop_id=found.shop.storage.identity() if found.shop else "",
+        shop_photos=found.shop_photos,
     )
 
 
@@ -148,16 +159,6 @@ def open_photos(record: Record, run: RunFolder) -> tuple[TrainingData, dict[str,
         raise UserError(f"The decoded photos that '{run.path}' began with are gone. Train with a new --out.") from None
     source, labelled, target = (caches.pop(name) for name in TRAINED_ON)
     return TrainingData(record.products, source, labelled, target, hands), caches
-
-
-def _shop_of(settings: Settings, run: RunFolder) -> Shop:
-    assert settings.source
-    if settings.shop:
-        return Shop(settings.shop)
-    for earlier in (run, settings.from_run and RunFolder(settings.from_run)):
-        if earlier and (record := earlier.read_record()) and record.shop:
-            return Shop((earlier.path / record.shop).resolve())
-    return Shop.of_catalogue(settings.source, run.path)
 
 
 def _architecture(settings: Settings) -> Architecture:
