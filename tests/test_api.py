@@ -3,6 +3,8 @@ import shutil
 import ssl
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from urllib.parse import quote
 
 import httpx
 import onnx
@@ -13,8 +15,10 @@ from benchmarks.common import serving
 from retail_uda.app import guard
 from retail_uda.app.server import create_app
 from retail_uda.app.service import Service
+from retail_uda.app.uploads import Uploads
 from retail_uda.photos.folders import read_labelled, read_unlabelled
 from retail_uda.photos.reading import to_jpeg
+from retail_uda.recognition.model_file import ModelInfo
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of
 
 PHOTO = to_jpeg(crops_of(0, 1, seed=3)[0])
@@ -45,6 +49,7 @@ def test_classify_one_several_or_fused(client, classifier):
     assert client.post("/v1/classify?only=milk", content=PHOTO).json()["status"] == "unknown"
     assert 'retail_uda_answers_total{status="error"} 1.0' in client.get("/metrics").text
     assert client.get("/healthz").json()["model"] == good["model"]
+    assert client.head("/healthz").status_code == 200
     assert "/v1/classify" in client.get("/openapi.json").json()["paths"]
 
 
@@ -68,13 +73,88 @@ def test_bad_input_gets_its_cause(client, monkeypatch):
 
 def test_products(client):
     photos = [to_jpeg(crop) for crop in crops_of(NEW_PACK, 5)]
-    assert client.post("/v1/products/0042?name=Oats", files=form(photos)).status_code == 201
+    assert client.post("/v1/products/0042?name=Oats&confirm=true", files=form(photos)).status_code == 201
     assert [answer["name"] for answer in client.post("/v1/classify", files=form(photos)).json()].count("Oats") >= 4
     assert client.get("/v1/products/0042/picture").content[:2] == b"\xff\xd8"
     assert client.patch("/v1/products/0042", json={"name": "Rye"}).json()["name"] == "Rye"
     assert client.delete("/v1/products/0042").json()["removed"]
     assert [product["product"] for product in client.get("/v1/products").json()] == sorted(PRODUCTS)
     assert client.delete("/v1/products/nothing").status_code == 404
+
+
+def test_real_skus_work_in_every_route(client, service):
+    skus = ["JU-100/1L", "YO:12", "CON", "con", "007/picture", "a%2Fb", "#1?", "../up"]
+    for sku, crop in zip(skus, crops_of(NEW_PACK, len(skus)), strict=True):
+        path = f"/v1/products/{quote(sku, safe='')}"
+        assert client.post(f"{path}?confirm=true", content=to_jpeg(crop)).json()["product"] == sku
+        assert client.get(path).json()["enrolled_photos"] == 1
+        assert client.get(f"{path}/picture").content[:2] == b"\xff\xd8"
+        assert client.post(f"/staff/labelled/{quote(sku, safe='')}", content=PHOTO).status_code == 200
+        assert client.patch(path, json={"name": f"Name of {sku}"}).json()["name"] == f"Name of {sku}"
+        assert client.delete(path).json()["removed"]
+    assert client.get("/v1/products/JU-100/1L").json()["product"] == "JU-100/1L"
+    assert sorted(read_labelled(service.shop.labelled).products) == sorted(skus)
+
+
+def test_a_stored_model_may_hold_an_id_that_is_not_utf8(model):
+    stored = onnx.load(model)
+    info = ModelInfo.from_metadata({entry.key: entry.value for entry in stored.metadata_props}, model)
+    info = replace(info, products=["caf\udce9", *info.products[1:]], pictures={"caf\udce9": info.pictures["007"]})
+    onnx.helper.set_model_props(stored, info.to_metadata())
+    onnx.save(stored, model)
+    with TestClient(create_app(Service(model)), "http://localhost") as client:
+        assert client.post("/v1/classify", content=PHOTO).json()["product"] == "caf\udce9"
+        assert client.get("/v1/products").json()[0]["product"] == "caf\udce9"
+        assert client.get("/v1/products/caf%E9/picture").status_code == 200
+        assert client.post("/staff/labelled/caf%E9", content=PHOTO).status_code == 200
+        assert client.delete("/v1/products/caf%EF%BF%BD").json()["removed"]
+
+
+def test_a_doubtful_enrolment_is_a_conflict_until_it_is_confirmed(client):
+    path, photo = "/v1/products/0042?barcode=0012345678905&price=2.49", to_jpeg(crops_of(NEW_PACK, 1)[0])
+    for offer in ("add", "restore"):
+        doubt = client.post(path, content=photo)
+        assert (doubt.status_code, doubt.json()["existing"], doubt.json()["offer"]) == (409, "007", offer)
+        client.delete("/v1/products/007")
+    enrolled = client.post(f"{path}&confirm=true", content=photo)
+    assert (enrolled.status_code, enrolled.json()["details"]) == (201, {"barcode": "0012345678905", "price": "2.49"})
+
+
+def test_photos_history_and_health(client, service):
+    client.post("/v1/products/a%2Fb?confirm=true", files=form(map(to_jpeg, crops_of(NEW_PACK, 2))))
+    first, second = (photo["name"] for photo in client.get("/v1/products/a%2Fb/photos").json())
+    assert client.get(f"/v1/products/a%2Fb/photos/{first}").content[:2] == b"\xff\xd8"
+    assert client.delete(f"/v1/products/a%2Fb/photos/{first}").json()["enrolled_photos"] == 1
+    assert client.get(f"/v1/products/a%2Fb/photos/{first}").status_code == 404
+    [deletion] = client.get("/v1/history?most=1").json()
+    assert first in deletion["summary"] and client.post("/v1/undo").json()["undoes"] == deletion["number"]
+    assert client.get("/v1/products/a%2Fb").json()["enrolled_photos"] == 2
+
+    service.shop.photo_path(second).unlink()
+    health = client.get("/healthz").json()
+    assert health["status"] == "degraded" and "'a/b' are missing" in health["problems"][0]
+    assert client.post("/v1/repair").json() and client.get("/healthz").json()["status"] == "ok"
+
+
+def test_a_stored_range(client):
+    def offered(query=""):
+        return {own["product"] for own in client.post(f"/v1/classify{query}", content=PHOTO).json()["candidates"]}
+
+    assert client.put("/v1/range?store=North", json=["milk"]).status_code == 204
+    assert (client.get("/v1/stores").json(), client.get("/v1/range?store=North").json()) == (["North"], ["milk"])
+    assert offered("?store=North") == {"milk"} and "007" in offered()
+    client.put("/v1/range", json=["milk", "우유"])
+    assert offered() == {"milk", "우유"}
+    assert client.post("/v1/classify?store=South", content=PHOTO).status_code == 400
+
+
+def test_an_uploaded_folder_keeps_its_ids():
+    uploads = Uploads()
+    token = uploads.begin()
+    for name in ("JU%2F1/a.jpg", "YO:12/a.jpg", "CON/a.jpg", "con/a.jpg", "con/A.jpg"):
+        uploads.add(token, name, PHOTO)
+    assert sorted(read_labelled(uploads.folder(token)).products) == ["CON", "JU/1", "YO:12", "con", "con"]
+    uploads.close()
 
 
 def test_other_sites_and_other_files_are_out_of_reach(client, model):

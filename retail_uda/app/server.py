@@ -15,15 +15,18 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from retail_uda.app.access import Access
-from retail_uda.app.api import checkout_routes, product_routes
+from retail_uda.app.api import checkout_routes
 from retail_uda.app.collecting import Collector
 from retail_uda.app.guard import Guard, error_response
 from retail_uda.app.page import build_page, page_options
+from retail_uda.app.range_api import product_routes, shop_routes
 from retail_uda.app.service import Service
 from retail_uda.app.staff_api import staff_routes
 from retail_uda.app.uploads import Uploads
+from retail_uda.app.wire import Json
 from retail_uda.errors import UserError
 from retail_uda.photos.folders import subfolders
+from retail_uda.recognition.enrol_checks import DoubtfulEnrolment
 
 COLLECT_MEGABYTES = 200
 _OPEN = Access()
@@ -61,12 +64,15 @@ def create_app(
         app.add_exception_handler(kind, _explain)
     app.include_router(checkout_routes(service))
     app.include_router(product_routes(service))
+    app.include_router(shop_routes(service))
     app.include_router(staff_routes(service, Collector(service.shop, round(collect_megabytes * 1e6)), uploads))
     page = build_page(service, [folder.resolve() for folder in test_sets], uploads)
     return Guard(gr.mount_gradio_app(app, page, "/", **page_options()), access)
 
 
 def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, DoubtfulEnrolment):
+        return Json({"error": str(error), "existing": error.existing, "offer": error.offer}, 409)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         error = HTTPException(422, f"{' '.join(map(str, first['loc']))}: {first['msg']}.")

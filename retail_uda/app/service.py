@@ -8,6 +8,7 @@ from typing import TypeVar
 import anyio
 import numpy as np
 
+from retail_uda.app.wire import find_product
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.files import file_version
 from retail_uda.photos.decoding import MAX_PIXELS
@@ -25,7 +26,7 @@ class Service:
     def __init__(self, model: Path, device: Device = "auto", shop: Path | None = None) -> None:
         self._model, self._device = model, device
         self._version = file_version(model)
-        self.classifier = Classifier(model, device, shop)
+        self.classifier = Classifier(model, device, shop, wait=False)
         """Replaced as a whole, so a request keeps the one that it began with."""
         self.shop = self.classifier.shop
         self.reload_error: str | None = None
@@ -40,13 +41,18 @@ class Service:
             work, limiter=self._large if slow or pixels > _LARGE_PIXELS else self._small
         )
 
+    def find_product(self, given: str) -> str:
+        """The id that an address names, or 404. A product that is enrolled but not yet embedded counts."""
+        info = self.classifier.info
+        return find_product(given, {*info.products, *info.enrolled_photos})
+
     def reload(self) -> None:
         """Take up the model file if it has changed. A broken one leaves the old model serving."""
         if (version := file_version(self._model)) == self._version:
             return
         self._version = version
         try:
-            classifier = Classifier(self._model, self._device, self.shop.folder)
+            classifier = Classifier(self._model, self._device, self.shop.folder, replaces=self.classifier)
             classifier.predict([np.zeros((32, 32, 3), np.uint8)])
         except Exception as error:  # Whatever is wrong with the new file, the tills must go on.
             self.reload_error = str(error)

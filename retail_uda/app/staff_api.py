@@ -6,23 +6,20 @@ from fastapi import APIRouter, Request
 from retail_uda.app.collecting import Collector
 from retail_uda.app.service import Service
 from retail_uda.app.uploads import Uploads
-from retail_uda.app.wire import find_product, read_body
+from retail_uda.app.wire import read_body
 
 
 def staff_routes(service: Service, collector: Collector, uploads: Uploads) -> APIRouter:
     router = APIRouter(prefix="/staff", include_in_schema=False)
 
-    def known(product: str) -> str:
-        return find_product(product, service.classifier.info.products)
-
     @router.post("/labelled/{product:text}")
     async def label(product: str, request: Request) -> str:
         _, photos = await read_body(request)
-        return await service.work_on(photos, lambda: collector.label(known(product), photos[0]))
+        return await service.work_on(photos, lambda: collector.label(service.find_product(product), photos[0]))
 
     @router.delete("/labelled/{product:text}/{name}")
     def unlabel(product: str, name: str) -> None:
-        collector.unlabel(known(product), name)
+        collector.unlabel(service.find_product(product), name)
 
     @router.post("/collected")
     async def collect(request: Request) -> str:

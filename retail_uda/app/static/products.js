@@ -45,6 +45,23 @@ till.products = (panel) => {
     parts.shots.replaceChildren(...shots.map((shot) => Object.assign(thumbnail(shot), { title: "Tap to discard" })));
   }
 
+  /** Says what was done. Where the server has a doubt, staff take its offer, insist, or leave it. */
+  async function enrol(product, query, form) {
+    try {
+      const added = await till.call("POST", `${till.productPath(product)}?${new URLSearchParams(query)}`, form);
+      return `${added.name} was added. The tills recognise it from now on.`;
+    } catch (doubt) {
+      if (doubt.status !== 409) throw doubt;
+      if (doubt.offer && confirm(`${doubt.message}\n\nPress OK to do that.`)) {
+        if (doubt.offer === "add") return enrol(doubt.existing, { confirm: true }, form);
+        const restored = await till.call("PATCH", till.productPath(doubt.existing), new Blob(['{"removed": false}'], { type: "application/json" }));
+        return `${restored.name} is on sale again.`;
+      }
+      if (!confirm(`${doubt.message}\n\nAdd ${query.name} all the same?`)) throw doubt;
+      return enrol(product, { ...query, confirm: true }, form);
+    }
+  }
+
   async function add() {
     const [name, number] = [parts.name.value.trim(), parts.number.value.trim()];
     if (!shots.length) throw new Error("Take at least one photo of the product first.");
@@ -56,8 +73,7 @@ till.products = (panel) => {
     const product = number || products.find((known) => known.name === name)?.product || `new-${Date.now().toString(36)}`;
     const form = new FormData();
     shots.forEach((shot) => form.append("photos", shot));
-    await till.call("POST", `${till.productPath(product)}?${new URLSearchParams({ name })}`, form);
-    parts.done.textContent = `${name} was added. The tills recognise it from now on.`;
+    parts.done.textContent = await enrol(product, { name }, form);
     parts.name.value = parts.number.value = "";
     keep([]);
     await refresh();
