@@ -20,13 +20,39 @@ if TYPE_CHECKING:
     from retail_uda.evaluation.evaluator import evaluate
     from retail_uda.recognition.answers import Candidate, Result
     from retail_uda.recognition.classifier import Classifier
+    from retail_uda.recognition.items.finding import find
+    from retail_uda.recognition.items.item import Found, Item, Update
+    from retail_uda.recognition.items.masks import Box
+    from retail_uda.recognition.items.tracker import Tracker
+    from retail_uda.recognition.items.watching import watch
 
-__all__ = ["Candidate", "Classifier", "PhotoError", "Result", "UserError", "evaluate"]
+__all__ = [
+    "Box",
+    "Candidate",
+    "Classifier",
+    "Found",
+    "Item",
+    "PhotoError",
+    "Result",
+    "Tracker",
+    "Update",
+    "UserError",
+    "evaluate",
+    "find",
+    "watch",
+]
 _HOMES = {
+    "Box": "recognition.items.masks",
     "Candidate": "recognition.answers",
     "Classifier": "recognition.classifier",
+    "Found": "recognition.items.item",
+    "Item": "recognition.items.item",
     "Result": "recognition.answers",
+    "Tracker": "recognition.items.tracker",
+    "Update": "recognition.items.item",
     "evaluate": "evaluation.evaluator",
+    "find": "recognition.items.finding",
+    "watch": "recognition.items.watching",
 }
 
 

@@ -62,7 +62,11 @@ def test_woocommerce(folder):
     shop = folder("up/tea.jpg", "tea back.jpg", "JAM.jpg", "oil.jpg", "big.jpg", products=WOOCOMMERCE + VARIATIONS)
     found = read_catalogue(shop / "products.csv")
     assert filed(found) == {
-        "tea.jpg": "11", "tea back.jpg": "11", "JAM.jpg": "12", "oil.jpg": "OIL/1L", "big.jpg": "id:22"
+        "tea.jpg": "11",
+        "tea back.jpg": "11",
+        "JAM.jpg": "12",
+        "oil.jpg": "OIL/1L",
+        "big.jpg": "id:22",
     }
     assert (found.details["11"], found.details["OIL/1L"]["price"]) == ({"name": "Tea", "price": "1.99"}, "5")
     assert read_catalogue(shop) == found == read_catalogue(shop / "products.csv", known=found.details)
