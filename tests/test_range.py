@@ -191,3 +191,17 @@ def test_sync_refuses_to_drop_most_of_the_range(classifier, tmp_path):
         classifier.products.sync(tmp_path / "part.csv")
     assert len(classifier.products.sync(tmp_path / "part.csv", confirm=True).dropped) == 3
     assert on_sale(Classifier(classifier.path)) == {"007"}
+
+
+def test_removed_and_dropped_products_are_scored_by_whether_they_are_refused(cli, classifier, model, shop, tmp_path):
+    older = shutil.copy(model, tmp_path / "older.onnx")
+    Classifier(older).enrol("gone", crops_of(NEW_PACK, 2))
+    test = shutil.copytree(shop / "test" / "easy", tmp_path / "test")
+    save(sure_crop(classifier, "007"), test / "gone" / "rung up.png")
+    classifier.products.remove("milk")
+    scores = json.loads(cli("evaluate", model, test, "--against", older, "--json"))
+    assert set(scores["products"]) == set(scores["against"]["products"]) == {"007", "Café au lait", "우유"}
+    assert (scores["images"], scores["against"]["dropped"]) == (15, ["gone", "milk"]) and scores["precision"] < 1
+    assert scores["off_sale"]["products"]["gone"] == {"images": 1, "unknown": 0, "unsure": 0, "accepted": 1}
+    assert scores["off_sale"]["products"]["milk"]["accepted"] == 0
+    assert "1 of their 6 photos are RUNG UP" in cli("evaluate", model, test, "--against", older)

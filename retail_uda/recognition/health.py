@@ -12,11 +12,13 @@ from retail_uda.shop.storage import REPAIR
 
 
 def problems(live: LiveRange) -> list[str]:
-    """Quick enough for a health probe: it opens no photo."""
+    """Quick enough for a health probe: it opens only the photos that have failed."""
     current = live.current()
     if live.unreadable:
         return [live.unreadable]
-    found = [live.shop.storage.damage] if live.shop.storage.damage else []
+    if any(_is_whole(live.shop, name) for name in [*live.embeddings.unreadable]):  # Somebody has put one back.
+        current = live.try_again()
+    found = [damage] if (damage := live.shop.storage.check()) else []
     present: set[str] = set()
     with suppress(OSError):
         present = set(os.listdir(live.shop.folder / "enrolled")).difference([*live.embeddings.unreadable])
@@ -34,7 +36,8 @@ def repair(live: LiveRange) -> list[str]:
         done = shop.storage.repair()
     for folder, _, _ in os.walk(shop.folder):
         remove_partials(folder)
-    live.reload()
+    live.try_again()
+    live.catch_up(embed=True)
     with editing(live) as edit:
         lost = {
             product: gone

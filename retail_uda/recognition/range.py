@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from retail_uda.shop.folder import Shop
 # What an answer may wait for. More is left to a thread.
 _DECISIONS_AT_ONCE = 1000
 _PHOTOS_AT_ONCE = 200
+_PRODUCTS_AT_ONCE = 100
 _NEVER = 2.0
 """A threshold that no confidence reaches."""
 log = logging.getLogger(__name__)
@@ -91,7 +93,7 @@ class LiveRange:
         self.unreadable: str | None = None
         """Why the shop cannot be read. The last good range serves meanwhile."""
         while self._step():
-            time.sleep(0)
+            _give_way()
         if replaces:
             replaces._withhold(self._range.removed | (replaces._range.products.keys() - self._range.products.keys()))
         self.catch_up(embed=wait)
@@ -118,7 +120,7 @@ class LiveRange:
         """Take in every change, on this thread. Without `embed`, photos that the cache lacks go to the background."""
         while True:
             while self._step():
-                time.sleep(0)  # Lets the threads that answer have the interpreter.
+                _give_way()
             if (photos := self._overlay.photos) == self._enrolled.photos:
                 return self._range
             missing = [name for names in photos.values() for name in names if not self.embeddings.load(name)]
@@ -128,20 +130,27 @@ class LiveRange:
             if missing:
                 log.info("Embedding %d enrolled photos for model %s.", len(missing), self.runtime.info.id)
             for name in missing:
+                if self._working and not threading.main_thread().is_alive():  # The program is ending.
+                    return self._range
                 if not self.embeddings.load(name):  # Another process may have got there first.
                     self.embeddings.make(name)
-            start, lacking = self._plan(photos)
-            enrolled = start.with_products(lacking, self.embeddings.known)
+            enrolled, lacking = self._plan(photos)
+            remaining = iter(lacking.items())
+            while some := dict(islice(remaining, _PRODUCTS_AT_ONCE)):
+                enrolled = enrolled.with_products(some, self.embeddings.known)
+                _give_way()
             with self._lock:
                 self._enrolled = enrolled
                 self._publish()
 
-    def reload(self) -> Range:
-        """Try again whatever could not be read."""
+    def try_again(self) -> Range:
+        """Whatever could not be read."""
         with self._lock:
             self.embeddings.unreadable.clear()
-            self._enrolled, self._more_to_read = replace(self._enrolled, photos={"": ()}), True
-        return self.catch_up(embed=True)
+            self._enrolled, self._more_to_read = self._none_enrolled, True
+            self._step()
+        self._work_in_background()
+        return self._range
 
     def _step(self) -> bool:
         """Take in as much as is quick. Says whether there is more to read."""
@@ -197,9 +206,9 @@ class LiveRange:
 
     def _work_in_background(self) -> None:
         with self._lock:
-            if self._range.behind and not self._working:
+            if self._range.behind and not self._working and threading.main_thread().is_alive():
                 self._working = True
-                threading.Thread(target=self._work, name="range", daemon=True).start()
+                threading.Thread(target=self._work, name="range").start()
 
     def _work(self) -> None:
         try:
@@ -207,3 +216,8 @@ class LiveRange:
         finally:
             self._working = False
         self._work_in_background()
+
+
+def _give_way() -> None:
+    """Let the threads that answer have the interpreter, which a busy thread can keep from them for long."""
+    time.sleep(0.002)

@@ -122,9 +122,9 @@ def _update(edit: RangeEdit, product: str, row: dict[str, str], synced: Synced) 
         synced.restored.append(product)
     for column, text in row.items():
         before = cell(edit.range.info.details.get(product, {}), column) or ""
-        # Staff's name stands until the catalogue changes its own.
+        # Staff's name stands until the catalogue changes its own, and a blank erases no name or barcode.
         listed = edit.decided.value("listed name", product, default=before) if column == "name" else before
-        if text == listed or (column == "name" and not text):
+        if text == listed or (not text and column.lower() in ("name", "barcode")):
             continue
         if text != before:
             edit.set_detail(product, column, text)

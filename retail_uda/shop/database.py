@@ -90,6 +90,10 @@ class Database:
         rows = self._sql.execute("SELECT decision, before FROM decisions WHERE change = ? ORDER BY number", [change])
         return [(Decision(*json.loads(decision)), json.loads(before)) for decision, before in rows]
 
+    def content(self) -> bytes:
+        self._sql.commit()
+        return self._sql.serialize()
+
     def check(self) -> None:
         if (verdict := self._sql.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(verdict.splitlines()[-1])
@@ -123,6 +127,8 @@ def writing(path: Path) -> Iterator[Database]:
 
 
 @contextmanager
-def in_memory() -> Iterator[Database]:
+def in_memory(content: bytes = b"") -> Iterator[Database]:
     with closing(sqlite3.connect(":memory:")) as sql:
+        if content:
+            sql.deserialize(content)
         yield Database(sql)

@@ -11,10 +11,12 @@ from retail_uda.errors import UserError
 from retail_uda.files import write_bytes
 from retail_uda.photos.folders import PhotoSet
 from retail_uda.shop.corrections import Corrections
-from retail_uda.shop.database import Bookmark, Database, Page, Step
-from retail_uda.shop.decisions import BOOKKEEPING, Change, Decision, Kind, ShopState, Topic, by_topic
+from retail_uda.shop.database import Bookmark, DamagedShop, Database, Page, Step
+from retail_uda.shop.decisions import BOOKKEEPING, Change, Decision, Decisions, Kind, ShopState, Topic
 from retail_uda.shop.finding import link_runs, shop_of_model
 from retail_uda.shop.storage import Storage
+
+_PAGE = 200
 
 
 class Edit:
@@ -39,6 +41,7 @@ class Shop:
         self.folder, self.storage = folder, Storage(folder)
         self.labelled, self.collected, self.cache = folder / "labelled", folder / "collected", folder / "cache"
         self._corrections = Corrections(self.labelled, folder / "withdrawn")
+        self._last_read: tuple[Bookmark | None, Decisions] = None, {}
         self.not_before = 0.0
         """New decisions come after this time, even by a slow clock: they overrule those of the model in use."""
 
@@ -52,7 +55,18 @@ class Shop:
         return self.storage.version()
 
     def read(self) -> ShopState:
-        return ShopState(by_topic(self.read_on(None).decisions))
+        """It goes on from the last read, a page at a time, so that it never holds up the threads that answer."""
+        bookmark, decisions = self._last_read
+        decisions = dict(decisions)
+        while True:
+            page = self.read_on(bookmark, _PAGE)
+            if page.from_start:
+                decisions.clear()
+            decisions.update((decision.topic, decision) for decision in page.decisions)
+            bookmark = page.bookmark
+            if len(page.decisions) < _PAGE:
+                self._last_read = bookmark, decisions
+                return ShopState(decisions)
 
     def read_on(self, bookmark: Bookmark | None, most: int = -1) -> Page:
         return self.storage.read(lambda database: database.read_on(bookmark, most))
@@ -65,7 +79,8 @@ class Shop:
     def changing(self, summary: str = "") -> Iterator[Edit]:
         """One entry of the history. It is stored whole or not at all, and other writers wait meanwhile."""
         with self.storage.locked():
-            self.storage.require_sound()
+            if damage := self.storage.check():
+                raise DamagedShop(damage)
             yield (edit := Edit(self.read(), summary))
             if not edit.steps:
                 return
