@@ -18,6 +18,7 @@ from retail_uda.app.service import Service
 from retail_uda.app.uploads import Uploads
 from retail_uda.photos.folders import read_labelled, read_unlabelled
 from retail_uda.photos.reading import to_jpeg
+from retail_uda.recognition import background_runtime
 from retail_uda.recognition.model_file import ModelInfo
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of
 
@@ -175,7 +176,9 @@ def test_other_sites_and_other_files_are_out_of_reach(client, model):
     assert client.delete("/staff/labelled/007/shop.json").status_code == 400
 
 
-def test_a_new_model_is_taken_up_under_load_and_a_broken_one_is_not(client, service, model):
+@pytest.mark.parametrize("large_from", [background_runtime.LARGE_BYTES, 0])
+def test_a_new_model_is_taken_up_under_load_and_a_broken_one_is_not(client, service, model, large_from, monkeypatch):
+    monkeypatch.setattr(background_runtime, "LARGE_BYTES", large_from)
     first, newer = client.get("/healthz").json()["model"], onnx.load(model)
     newer.metadata_props[0].value = newer.metadata_props[0].value.replace(first, "newer")
     with ThreadPoolExecutor(3) as pool:
@@ -183,10 +186,11 @@ def test_a_new_model_is_taken_up_under_load_and_a_broken_one_is_not(client, serv
         model.write_bytes(b"half a file")
         service.reload()
         assert [client.get("/healthz").json()[key] for key in ("model", "reload_failed")] == [first, True]
+        assert f"'{model}' cannot be opened" in client.get("/healthz").json()["reload_error"]
         onnx.save(newer, model)
         service.reload()
     assert {answer.result().status_code for answer in answers} == {200}
-    assert client.post("/v1/classify", content=PHOTO).json()["model"] == "newer"
+    assert client.post("/v1/classify", content=PHOTO).json() == answers[0].result().json() | {"model": "newer"}
 
 
 def test_corrections_and_collected_crops_land_where_train_reads(client, service):

@@ -11,8 +11,8 @@ from retail_uda.evaluation.evaluator import Evaluation, Progress, evaluate_photo
 from retail_uda.photos.cache import SIDE
 from retail_uda.photos.folders import DIFFICULTIES, PhotoSet
 from retail_uda.photos.reading import Photo, read_square
-from retail_uda.photos.synthesis.difficulties import LEVEL_OF_DIFFICULTY, Degrader
 from retail_uda.photos.synthesis.hands import drawn_hands
+from retail_uda.photos.synthesis.levels import LEVEL_OF_DIFFICULTY, Degrader
 from retail_uda.recognition.classifier import Classifier
 
 

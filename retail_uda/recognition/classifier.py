@@ -16,6 +16,7 @@ from PIL import Image
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.photos.reading import Photo, Pixels, read_square
 from retail_uda.recognition.answers import Result, answers
+from retail_uda.recognition.background_runtime import open_in_background
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.products import Products
 from retail_uda.recognition.range import LiveRange
@@ -54,7 +55,7 @@ class Classifier:
         stops at once to ring up the products that this model has removed.
         """
         self.path = Path(model)
-        self._runtime = Runtime(self.path, device)
+        self._runtime = (open_in_background if replaces or not wait else Runtime)(self.path, device)
         self.device = self._runtime.device
         self.shop = Shop.of_model(self.path, shop, self._runtime.info.shop)
         earlier = replaces._range if replaces else None

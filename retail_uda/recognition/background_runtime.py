@@ -1,0 +1,90 @@
+"""Opening a model beside the one that serves, without holding up its answers.
+
+Handing onnxruntime a large file's bytes, copying its metadata and parsing that each keep every other thread waiting
+for 50 to 100 ms. So this module, run as a child process, takes the metadata out, and onnxruntime reads the rest itself.
+"""
+
+import io
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+import onnxruntime
+
+from retail_uda.errors import UserError
+from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.runtime import Device, Runtime
+
+LARGE_BYTES = 8_000_000
+_METADATA_FIELD, _WITH_LENGTH = 14, 2
+
+
+def open_in_background(path: Path, device: Device) -> Runtime:
+    """A small file holds nobody up, and is not worth a process."""
+    is_large = path.is_file() and path.stat().st_size > LARGE_BYTES
+    return (_SplitRuntime if is_large else Runtime)(path, device)
+
+
+class _SplitRuntime(Runtime):
+    def __init__(self, path: Path, device: Device) -> None:
+        # A graph that lies alone can name no other file to be read with it.
+        with tempfile.TemporaryDirectory(prefix="retail-uda-") as folder:
+            self._graph = Path(folder, "model.onnx")
+            command = [sys.executable, "-P", "-m", __name__, str(path), str(self._graph)]
+            environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+            with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as child:
+                assert child.stdout
+                try:
+                    found = pickle.load(child.stdout)  # It reads 64 kB at a time, and other threads run in between.
+                except (EOFError, pickle.UnpicklingError):
+                    found = f"The process that reads '{path}' was stopped. The machine may be out of memory."
+            if isinstance(found, str):
+                raise UserError(found)
+            self.info: ModelInfo = found
+            super().__init__(path, device)
+
+    def _open(self, device: Literal["cpu", "cuda"]) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers = ["CUDAExecutionProvider"] * (device == "cuda") + ["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(self._graph, options, providers, enable_fallback=0)
+        self.device = device
+
+
+def _without_metadata(model: bytes) -> bytes:
+    """An ONNX file is a row of protobuf fields, each a number or a length and that many bytes."""
+    fields, kept = io.BytesIO(model), []
+    while (start := fields.tell()) < len(model):
+        key, value = _varint(fields), _varint(fields)
+        end = fields.seek(value if key % 8 == _WITH_LENGTH else 0, os.SEEK_CUR)
+        if key // 8 != _METADATA_FIELD:
+            kept.append(memoryview(model)[start:end])
+    return b"".join(kept)
+
+
+def _varint(stream: io.BytesIO) -> int:
+    [byte] = stream.read(1)
+    return byte if byte < 128 else byte - 128 + 128 * _varint(stream)
+
+
+def _split(path: Path, graph: Path) -> ModelInfo | str:
+    """Write the graph, and return the metadata, or else what is wrong."""
+    try:
+        shutil.copyfile(path, graph)  # The file may be replaced again meanwhile.
+        info = Runtime(graph, "cpu").info
+        graph.write_bytes(_without_metadata(graph.read_bytes()))
+    except (UserError, OSError) as error:
+        return str(error).replace(str(graph), str(path))
+    return info
+
+
+if __name__ == "__main__":
+    pickle.dump(_split(*map(Path, sys.argv[1:])), sys.stdout.buffer, protocol=5)
