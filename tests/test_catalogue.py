@@ -1,11 +1,13 @@
 """Catalogues as shops export them."""
 
 import os
+import shutil
 
 import pytest
 
 from retail_uda import UserError
 from retail_uda.config.columns import Columns
+from retail_uda.runs.folder import RunFolder
 from retail_uda.shop.catalogue import read_catalogue
 
 WOOCOMMERCE = """\ufeffID,Type,SKU,Name,"Regular price",Images,Parent
@@ -110,3 +112,12 @@ def test_a_table_without_photos_serves_a_model_but_not_training(folder):
         read_catalogue(table)
     folder("012_2.jpg", "007/a.jpg", "logo.png")
     assert filed(read_catalogue(table)) == {"a.jpg": "007", "012_2.jpg": "012"}
+
+
+def test_training_takes_an_export_with_named_columns(train, shop, folder):
+    table = "Nr,Name,Cost,Aisle,Images\nJU-100/1L,Juice,0.80,4,https://shop.example/a.png\nCON,Corn,1,5,b.png\n"
+    export = folder(export=table) / "export.csv"
+    for name, product in (("a.png", "007"), ("b.png", "milk")):
+        shutil.copy(shop / "catalogue" / product / "front.png", export.with_name(name))
+    record = RunFolder(train(source=export, **{"columns.id": "Nr", "columns.keep": ["aisle"]})).read_record()
+    assert record.details == {"CON": {"name": "Corn", "Aisle": "5"}, "JU-100/1L": {"name": "Juice", "Aisle": "4"}}

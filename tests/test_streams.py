@@ -53,3 +53,8 @@ def test_a_running_stream_follows_the_range(classifier):
 def test_a_pickled_classifier_answers_alike(classifier):
     classifier.products.rename("007", "Renamed")
     assert pickle.loads(pickle.dumps(classifier)).predict(FRAMES) == classifier.predict(FRAMES)
+
+
+def test_enrolment_keeps_each_frame_of_a_refilled_array(classifier):
+    classifier.enrol("new", refilled_array(None), confirm=True)
+    assert classifier.products.get("new").enrolled_photos == len(FRAMES)
