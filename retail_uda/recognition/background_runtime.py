@@ -12,9 +12,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Literal
-
-import onnxruntime
 
 from retail_uda.errors import UserError
 from retail_uda.recognition.model_file import ModelInfo
@@ -48,15 +45,11 @@ class _SplitRuntime(Runtime):
             self.info: ModelInfo = found
             super().__init__(path, device)
 
-    def _open(self, device: Literal["cpu", "cuda"]) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        providers = ["CUDAExecutionProvider"] * (device == "cuda") + ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(self._graph, options, providers, enable_fallback=0)
-        self.device = device
+    def _source(self) -> Path:
+        return self._graph
+
+    def _read_info(self) -> ModelInfo:
+        return self.info
 
 
 def _without_metadata(model: bytes) -> bytes:

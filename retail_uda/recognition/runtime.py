@@ -53,8 +53,7 @@ class Runtime:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [_CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
         try:
-            # From bytes, so that a file cannot name other files to be read with it.
-            self._session = onnxruntime.InferenceSession(self.path.read_bytes(), options, providers, enable_fallback=0)
+            self._session = onnxruntime.InferenceSession(self._source(), options, providers, enable_fallback=0)
         except OSError:
             raise
         except Exception as error:  # onnxruntime's errors share no base class.
@@ -62,8 +61,15 @@ class Runtime:
                 f"'{self.path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
                 f"({str(error).splitlines()[0][:200]})"
             ) from None
-        self.info = ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.path)
+        self.info = self._read_info()
         self.device = device
+
+    def _source(self) -> bytes | Path:
+        """Bytes, so that a file cannot name other files to be read with it."""
+        return self.path.read_bytes()
+
+    def _read_info(self) -> ModelInfo:
+        return ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.path)
 
     def _try_cuda(self) -> str | None:
         """Open on CUDA, or say why not. onnxruntime lists it, and even accepts it, where it cannot run."""
