@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tyro.conf import Positional, arg
 
-from retail_uda.cli.lines import answer_line
-from retail_uda.cli.options import ModelOptions, Switch, parse, printable
+from retail_uda.cli.lines import AnswerOptions, answer_line
+from retail_uda.cli.options import Switch, parse, printable
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.photos.folders import walk_photos
 
@@ -18,17 +18,13 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ModelOptions):
+class Options(AnswerOptions):
     """Recognise the products in photos. Exits with 1 when a photo cannot be read, after answering the rest.
 
     Example: retail-uda predict runs/first/model.onnx crops --json
     """
 
     photos: Annotated[Positional[tuple[str, ...]], arg(metavar="PHOTO_OR_DIR...")]
-    json: Switch = False
-    """Print one JSON object a line."""
-    only: tuple[str, ...] | None = None
-    """This store's range. Other products are `unknown`."""
     fuse: Switch = False
     """The photos are frames of one item: give one answer."""
     find: Switch = False
@@ -56,7 +52,8 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _recognised(options: Options) -> "Iterator[tuple[dict[str, Any], Result | PhotoError]]":
-    classifier, only = options.classifier(), options.only
+    classifier = options.classifier()
+    only = options.range_in(classifier)
     paths, photos = tee(chain.from_iterable(map(_photos_in, options.photos)))
     results = [classifier.fuse(photos, only=only)] if options.fuse else classifier.stream(photos, only=only, live=False)
     return zip(({"path": path} for path in paths), results, strict=False)
@@ -65,8 +62,8 @@ def _recognised(options: Options) -> "Iterator[tuple[dict[str, Any], Result | Ph
 def _found(options: Options) -> "Iterator[tuple[dict[str, Any], Result | PhotoError]]":
     from retail_uda.recognition.items.finding import find
 
-    paths = list(chain.from_iterable(map(_photos_in, options.photos)))
-    for path, found in zip(paths, find(options.classifier(), paths, only=options.only), strict=True):
+    classifier, paths = options.classifier(), list(chain.from_iterable(map(_photos_in, options.photos)))
+    for path, found in zip(paths, find(classifier, paths, only=options.range_in(classifier)), strict=True):
         if isinstance(found, PhotoError):
             yield {"path": path}, found
         elif found:

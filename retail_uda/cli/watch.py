@@ -4,12 +4,12 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from retail_uda.cli.lines import answer_line
-from retail_uda.cli.options import ModelOptions, Switch, parse
+from retail_uda.cli.lines import AnswerOptions, answer_line
+from retail_uda.cli.options import parse
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ModelOptions):
+class Options(AnswerOptions):
     """Follow a fixed camera, and print a line for each item that passes.
 
     Example: retail-uda watch runs/first/model.onnx lane.mp4 --json
@@ -17,17 +17,14 @@ class Options(ModelOptions):
 
     source: Annotated[Positional[str], arg(metavar="VIDEO_OR_CAMERA")]
     """A video file, a camera's number such as 0, or a stream's URL."""
-    json: Switch = False
-    """Print one JSON object a line."""
-    only: tuple[str, ...] | None = None
-    """This store's range. Other products are `unknown`."""
 
 
 def main(arguments: Sequence[str]) -> None:
     options = parse(Options, "watch", arguments)
     from retail_uda.recognition.items.watching import watch
 
-    for item in watch(options.classifier(), options.source, only=options.only):
+    classifier = options.classifier()
+    for item in watch(classifier, options.source, only=options.range_in(classifier)):
         assert item.result
         place = {"start": round(item.start, 2), "end": round(item.end, 2), "box": item.box}
         print(answer_line(place, item.result, options.json), flush=True)

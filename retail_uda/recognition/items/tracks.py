@@ -13,8 +13,8 @@ _VIEWS = 5
 class Track:
     def __init__(self, sighting: Sighting, frame: Pixels, time: float) -> None:
         self.start = self.end = self.still_since = self.lost_since = time
-        self.last = self.alone = sighting
-        """Its latest sighting, and the latest in which it was apart from others."""
+        self.last = self.alone = self.fullest = sighting
+        """Its latest sighting, the latest in which it was apart from others, and the largest."""
         self.centre, self._speed, self._rest = sighting.centre, np.zeros(2), sighting.centre
         self.look = Look()
         self.look.change_to(sighting)
@@ -44,7 +44,7 @@ class Track:
         self._move(sighting.centre, time)
         self.last, self.box, self.merged = sighting, sighting.box_in(frame), False
         if not sighting.beside_another:
-            self.alone = sighting
+            self.alone, self.fullest = sighting, max(self.fullest, sighting, key=lambda seen: seen.area)
             self._seems_two += sighting.area * (2 if sighting.touching else -1 if sighting.whole else -0.3)
         self._was_whole |= sighting.whole
         large = sighting.area > masks.WORKING_PIXELS / 50

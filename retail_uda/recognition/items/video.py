@@ -15,7 +15,7 @@ from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
 
 Source = str | os.PathLike[str] | int
-SUFFIXES = (
+VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv"),
     *(".3gp", ".mjpeg", ".mjpg", ".y4m", ".h264", ".h265", ".dav", ".asf"),
 )
@@ -24,6 +24,10 @@ _USUAL_RATE = 25.0
 log = logging.getLogger(__name__)
 
 os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # Its messages would bury ours, and print a stream's password.
+
+
+def is_video(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(VIDEO_SUFFIXES)
 
 
 class Video:

@@ -1,0 +1,1 @@
+"""From a lane's recordings and its scanner's log to a store folder."""
