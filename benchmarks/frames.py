@@ -105,7 +105,8 @@ def followed(video: Path) -> Iterator[Line]:
     follower = Follower()
     tracks = [track for frame, seconds in Video(video) for track in follower.push(frame, seconds)]
     for track in tracks + follower.finish():
-        yield Line([track.best_views(1)[0].time], track.best_views(1)[0].box)
+        if not track.may_be_a_hand:
+            yield Line([track.best_views(1)[0].time], track.best_views(1)[0].box)
 
 
 def score(film: Film, lines: Sequence[Line]) -> Counter[str]:

@@ -17,11 +17,8 @@ class Lane:
     ) -> None:
         self.film = Film(counter, seconds=0.5)
         self._packs, self._hands, self._rng = packs, hands, np.random.default_rng(seed)
-        self.events: list[tuple[str, float]] = []
-        """Each one's name and start."""
 
     def play(self, event: Callable[["Lane"], list[Actor]]) -> None:
-        self.events.append((event.__name__.replace("_", " "), self.film.seconds))
         actors = event(self)
         self.film.actors += actors
         self.film.seconds = max(actor.path[-1][0] for actor in actors) + self._rng.uniform(0.1, 0.5)

@@ -108,13 +108,14 @@ def test_bad_or_empty_recordings_are_refused_and_leave_nothing(cli, tmp_path):
         "time (s);barcode\n2;007\n5,5;12",
         "time,barcode\n0:58,007\n1:01.5,12",
         "time,barcode\n1772409598000,007\n1772409601500,12",
+        "time,barcode\n46082.5,007\n46082.50004050926,12",
         "2.0,007\n5.5,12",
         "007,2.0\n12,5.5",
     ],
 )
 def test_times_are_read_as_people_log_them(text, tmp_path):
     log = read_scan_log(write(tmp_path / "log.csv", text))
-    assert log.barcodes == ["007", "12"] and np.diff(log.times.seconds) == [3.5]
+    assert log.barcodes == ["007", "12"] and np.diff(log.times.seconds) == pytest.approx([3.5], abs=1e-3)
 
 
 @pytest.mark.parametrize(

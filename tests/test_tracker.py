@@ -3,10 +3,11 @@
 import threading
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
-from retail_uda import Tracker, UserError
+from retail_uda import Tracker, Update, UserError
 from tests.camera import ByColour, counter, crossing, film, hand, lying, pack
 
 
@@ -78,6 +79,19 @@ def test_hands_shadows_and_light_are_not_items():
     composed.light += [(3.9, 1, 0, 0), (4, 0.6, 0.08, 0.2)]
     present, finished = play(composed)
     assert not any(present) and not finished
+
+
+def test_a_hand_with_no_arm_in_view_is_not_an_item_but_a_potato_is():
+    potato = cv2.circle(np.zeros((100, 100, 4), np.uint8), (50, 50), 48, (190, 150, 100, 255), cv2.FILLED)
+    fist = replace(hand(20, (0.3, 0.3, 0.5), (1, 0.7, 0.5)), arm=0)
+    present, [item] = play(film(2.5, fist, replace(lying("stranger", 1.5, 2.2), cutout=potato)))
+    assert not any(present[:15]) and item.start == 1.5
+
+
+def test_a_black_first_frame_and_a_nudged_camera_leave_no_item_behind():
+    tracker = Tracker(ByColour(), wait=True)
+    for frame, time in film(2, keyboard=True).frames(10):
+        assert tracker.push(np.roll(frame, 4 * (time > 1), axis=1) * (time > 0.3), time) == Update([], [])
 
 
 def test_the_crop_of_a_held_item_leaves_out_the_arm():

@@ -61,13 +61,15 @@ def _videos_in(folder: Path) -> list[Path]:
 def cut_recording(path: Path) -> Iterator[Cut]:
     video, follower = Video(path.absolute()), Follower()
 
-    def cut(track: Track) -> Cut:
-        crops = [view.crop for view in track.best_views(CROPS_AN_ITEM) if not view.touching]
-        return Cut(path, crops, track.fullest.colours, (track.start, track.end))
+    def cut(tracks: list[Track]) -> Iterator[Cut]:
+        for track in tracks:
+            if not track.may_be_a_hand:
+                crops = [view.crop for view in track.best_views(CROPS_AN_ITEM) if not view.touching]
+                yield Cut(path, crops, track.fullest.colours, (track.start, track.end))
 
     for frame, seconds in progress_bar(video, total=video.frames or None, desc=path.name, unit="frame"):
-        yield from map(cut, follower.push(frame, seconds))
-    yield from map(cut, follower.finish())
+        yield from cut(follower.push(frame, seconds))
+    yield from cut(follower.finish())
 
 
 def cut_stills(paths: Sequence[Path]) -> Iterator[Cut]:
@@ -76,4 +78,5 @@ def cut_stills(paths: Sequence[Path]) -> Iterator[Cut]:
             log.warning("%s", still)
             continue
         for sighting in still.sightings:
-            yield Cut(path, [] if sighting.touching else [sighting.view(still.frame).crop], sighting.colours)
+            if not (sighting.touching or sighting.may_be_a_hand):
+                yield Cut(path, [sighting.view(still.frame).crop], sighting.colours)

@@ -11,8 +11,9 @@ from dateutil import parser
 from retail_uda.errors import UserError
 
 _DAY = 86_400
+_SERIAL_OF_1970, _SERIAL_OF_2010 = 25_569, 40_179
 _SOME_DAY = datetime(2000, 1, 1)
-_SECONDS = re.compile(r"(?:(\d+):)?(\d+(?:[.,]\d+)?)(?: ?s)?")
+_SECONDS = re.compile(r"(?:(\d+):)?(\d+(?:[.,]\d+)?(?:[eE][+-]?0\d)?)(?: ?s)?")
 _TO_THE_SECOND = re.compile(r"\d:\d\d:\d\d|\dT\d{6}")
 _STAMP = re.compile(r"(?<!\d)(20\d\d)\D?(\d\d)\D?(\d\d)\D{0,4}(\d\d)\D?(\d\d)\D?(\d\d)")
 
@@ -40,6 +41,8 @@ def read_times(cells: Sequence[tuple[str, str]]) -> Times:
             if number is None:
                 raise UserError(f"{where} has the time '{text}', but the lines before it count seconds.")
         seconds = np.array(numbers, float)
+        if _SERIAL_OF_2010 < seconds[0] < _DAY and (np.diff(np.unique(seconds)) < 0.001).any():
+            return Times((seconds - _SERIAL_OF_1970) * _DAY)  # A spreadsheet's dates, which count days.
         # Unix time, in milliseconds or in seconds.
         return Times(seconds / 1000 if seconds[0] > 1e11 else seconds, UTC, from_start=bool(seconds[0] < 1e8))
     # Only the gaps between scans matter, so 01/02 is read in the way that keeps the log's days together.

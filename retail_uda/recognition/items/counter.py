@@ -35,6 +35,8 @@ class Counter:
         self._last = empty
         self._light = np.ones_like(empty)
         self._busy = np.zeros(empty.shape[:2], bool)
+        self.products = np.zeros_like(self._busy)
+        """Where the first frame showed products, which stay items when they are nudged."""
         down, across = np.meshgrid(*(np.linspace(-1, 1, n // _GRID) for n in empty.shape[:2]), indexing="ij")
         terms = [np.ones_like(down), down, across, down * across, down**2, across**2]
         self._terms = np.stack(terms, axis=-1).astype(np.float32)
@@ -51,18 +53,19 @@ class Counter:
         redrawn = masks.strongest(pattern - expected_pattern * np.clip(shade, 0.4, 1.1)) > leeway
         changed = masks.opened(masks.closed(_recoloured(small, expected) | redrawn, 2), 2)
         drawn, tinted = _without_specks(redrawn), masks.opened(_tinted(small, expected), 2)
+        moving = masks.strongest(small - self._last) > 25
         things, self._busy = [], np.zeros_like(changed)
         for region in masks.pieces(changed, SMALLEST_ITEM):
             if masks.area(drawn & region) < 1.5 * masks.area(region) ** 0.5:
                 continue
             # Glare and coloured shadows spill far past a thing's outline, and its detail by two pixels.
             thing = masks.shrunk(region & masks.hull((drawn | tinted) & region), 2)
-            if _was_taken_away(thing, small, expected):
-                if masks.share(masks.strongest(small - self._last) > 25, of=thing) < 0.02:
-                    self.adopt(relit, masks.grown(region, 3))
-                    continue
-                if masks.share(detail > leeway, of=thing) < 0.03:
-                    continue
+            gone, still = _was_taken_away(thing, small, expected), masks.share(moving, of=thing) < 0.02
+            if still and (gone or (not (region & self.products).any() and _was_nudged(region, small, expected))):
+                self.adopt(relit, masks.grown(region, 3))
+                continue
+            if gone and masks.share(detail > leeway, of=thing) < 0.03:
+                continue
             self._busy |= thing
             things += [thing] if masks.area(thing) >= SMALLEST_ITEM else []
         self._last = small
@@ -139,6 +142,21 @@ def _was_taken_away(thing: np.ndarray, small: np.ndarray, expected: np.ndarray) 
         return float(np.mean(np.sqrt(np.abs(along)) - np.sqrt(np.abs(across))))
 
     return outlined(expected) > 1.5 * max(outlined(small), 0) + 0.5
+
+
+def _was_nudged(region: np.ndarray, small: np.ndarray, expected: np.ndarray) -> bool:
+    """The camera or a keyboard has moved a little: the frame shows what the counter has close by."""
+    box, reach = masks.Box.around(region), 8
+    padded = cv2.copyMakeBorder(expected, *[reach] * 4, cv2.BORDER_REPLICATE)
+    around = padded[box.top : box.bottom + 2 * reach, box.left : box.right + 2 * reach]
+    now = box.cut(small)
+    left, top = cv2.minMaxLoc(cv2.matchTemplate(around[..., 1], now[..., 1], cv2.TM_SQDIFF))[2]
+    inside = box.cut(region)
+    stayed, shifted = (
+        masks.strongest(cv2.blur(now - then, (3, 3)))[inside].mean()
+        for then in (box.cut(expected), around[top : top + len(now), left : left + now.shape[1]])
+    )
+    return bool(shifted < min(0.4 * stayed, 12))
 
 
 def _joined(things: list[np.ndarray]) -> list[np.ndarray]:

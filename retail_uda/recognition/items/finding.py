@@ -27,5 +27,10 @@ def find(
         if isinstance(still, PhotoError):
             yield still
             continue
-        views = [sighting.view(still.frame) for sighting in still.sightings]
-        yield [Found(view.box, Judge(classifier, only).verdict([view]).result) for view in views]
+        found = []
+        for sighting in still.sightings:
+            view = sighting.view(still.frame)
+            result = Judge(classifier, only).verdict([view]).result
+            if result.status == "accepted" or not sighting.may_be_a_hand:
+                found.append(Found(view.box, result))
+        yield found

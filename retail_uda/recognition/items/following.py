@@ -16,6 +16,7 @@ _LOST_SECONDS = 0.35
 _HIDDEN_SECONDS = 5.0
 _PAUSE_SECONDS = 2.0
 _FURNITURE_SECONDS = 600.0
+_BLACK = 8
 
 
 class Follower:
@@ -30,11 +31,13 @@ class Follower:
         """Items in the first frame. They are sighted for as long as nothing about them changes."""
         self._split_at = split_at
         self._counter: Counter | None = None
+        self._began_dark = False
         self._shape: tuple[int, ...] = ()
         self._time = -np.inf
 
     def starts_anew(self, frame: Pixels) -> bool:
-        return frame.shape != self._shape
+        """A camera's first frames may be black, and show nothing of the counter."""
+        return frame.shape != self._shape or (self._began_dark and _brightness(frame) > 3 * _BLACK)
 
     def push(self, frame: Pixels, time: float) -> list[Track]:
         """Returns the confirmed tracks that have ended."""
@@ -44,6 +47,9 @@ class Follower:
         before = self.tracks
         if self._counter is None or self.starts_anew(frame):
             self._counter, self._shape, self.tracks = Counter(small), frame.shape, []
+            self._began_dark = _brightness(frame) < _BLACK
+            for product in self.standing:
+                self._counter.products |= product.mask
         if seconds > _PAUSE_SECONDS:  # Anything may have happened unseen.
             self.tracks = []
         scene = self._counter.compare(small)
@@ -116,6 +122,10 @@ class Follower:
             if track.end - track.still_since > 0.25:
                 sightings = [part for sighting in sightings for part in _parted(sighting, track.alone)]
         return sightings
+
+
+def _brightness(frame: Pixels) -> float:
+    return float(np.median(frame[::16, ::16]))
 
 
 def _parted(sighting: Sighting, lying: Sighting) -> list[Sighting]:

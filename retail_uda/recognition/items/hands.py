@@ -16,11 +16,7 @@ def without_hand(thing: np.ndarray, scene: Scene) -> np.ndarray:
     Colour is not enough, since potatoes and cardboard have the colour of skin. A hand also comes from outside the
     frame or out of a sleeve, or has its fingers spread.
     """
-    box, hsv = masks.Box.around(thing), np.zeros_like(scene.small)
-    box.cut(hsv)[:] = cv2.cvtColor(np.maximum(box.cut(scene.small), 0), cv2.COLOR_RGB2HSV)
-    hsv[..., 0] -= 360 * (hsv[..., 0] > 180)
-    # Skin from the palest to the darkest has one narrow range of hue.
-    skin = thing & (cv2.inRange(hsv, (-10, 0.12, 25), (44, 0.72, 400)) > 0)
+    skin, hsv = _skin_in(thing, scene)
     printed, hand = scene.detail > _PRINT, np.zeros_like(thing)
     for patch in masks.pieces(masks.opened(masks.closed(skin, 1), 1), SMALLEST_ITEM / 2):
         if _is_a_hand(patch, thing, printed):
@@ -33,6 +29,25 @@ def without_hand(thing: np.ndarray, scene: Scene) -> np.ndarray:
     held = [piece for piece in rest if masks.share(skin & ~printed, of=masks.shrunk(piece, 2)) < 0.7]
     # Print in the hand's colour, and the fingers on it, would otherwise leave the item in shreds.
     return thing & masks.hull(np.any([np.zeros_like(thing), *held], axis=0)) & ~masks.opened(hand, 4)
+
+
+def may_be_a_hand(item: np.ndarray, scene: Scene) -> bool:
+    """A fist whose sleeve has the counter's colour looks like this, and so does a piece of ginger."""
+    skin, hsv = _skin_in(item, scene)
+    inside, printed = masks.shrunk(item, 3), scene.detail > _PRINT
+    if masks.share(skin, of=inside) < 0.85 or masks.share(printed, of=inside) > 0.5:
+        return False
+    darkest, lightest = np.quantile(hsv[inside, 2], (0.1, 0.9))
+    outline = max(masks.outlines(masks.opened(skin, 1) | inside), key=cv2.contourArea)
+    return bool(lightest < 1.8 * darkest and cv2.contourArea(outline) < 0.95 * cv2.contourArea(cv2.convexHull(outline)))
+
+
+def _skin_in(thing: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Skin from the palest to the darkest has one narrow range of hue. Also gives the thing in HSV."""
+    box, hsv = masks.Box.around(thing), np.zeros_like(scene.small)
+    box.cut(hsv)[:] = cv2.cvtColor(np.maximum(box.cut(scene.small), 0), cv2.COLOR_RGB2HSV)
+    hsv[..., 0] -= 360 * (hsv[..., 0] > 180)
+    return thing & (cv2.inRange(hsv, (-10, 0.12, 25), (44, 0.72, 400)) > 0), hsv
 
 
 def _is_a_hand(patch: np.ndarray, thing: np.ndarray, printed: np.ndarray) -> bool:

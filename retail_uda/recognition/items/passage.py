@@ -46,6 +46,14 @@ class Passage:
     def accepted(self) -> bool:
         return self.verdict is not None and self._last_verdict().result.status == "accepted"
 
+    @property
+    def is_an_item(self) -> bool:
+        return self.accepted or not self.track.may_be_a_hand
+
+    @property
+    def in_view(self) -> bool:
+        return self.track.visible and not self.ended and self.is_an_item
+
     def judge(self, worker: Executor, early: bool, wait: bool) -> None:
         self._collect(wait)
         if not self._job and (views := self._to_ask(early)):
@@ -74,7 +82,7 @@ class Passage:
         """A brief, doubtful passage beside a better one is only the moment of a turn or a swap."""
         seconds = self.track.end - self.start
         outdone = any(other.accepted or other.track.end - other.start > seconds for other in among)
-        if not self.reported and (self.accepted or seconds > _BRIEF_SECONDS or not outdone):
+        if self.is_an_item and not self.reported and (self.accepted or seconds > _BRIEF_SECONDS or not outdone):
             views, (result, touching) = self.track.best_views(_VIEWS), self._last_verdict()
             yield Item(self.id, self.start, self.track.end, views[0].box, result, touching, [v.crop for v in views])
         self.reported = True
@@ -108,6 +116,8 @@ class Passage:
     def _collect(self, wait: bool) -> None:
         if self._job and (wait or self._job.done()):
             job, self._job = self._job, None
+            if job.exception():
+                self._asked = []  # The next frame asks again.
             self.verdict = job.result()
 
     def _last_verdict(self) -> Verdict:

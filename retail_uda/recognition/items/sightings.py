@@ -10,7 +10,7 @@ import numpy as np
 from retail_uda.photos.reading import Pixels
 from retail_uda.recognition.items import masks
 from retail_uda.recognition.items.counter import SMALLEST_ITEM, Scene
-from retail_uda.recognition.items.hands import without_hand
+from retail_uda.recognition.items.hands import may_be_a_hand, without_hand
 from retail_uda.recognition.items.masks import Box
 
 _THUMBNAIL = 24
@@ -67,6 +67,11 @@ class Sighting:
     @cached_property
     def touching(self) -> bool:
         return self.beside_another or _is_two_shapes(self.mask | (self.hand & masks.hull(self.mask)))
+
+    @cached_property
+    def may_be_a_hand(self) -> bool:
+        """It then counts as an item only if a model accepts it."""
+        return may_be_a_hand(self.mask, self.scene)
 
     @cached_property
     def colours(self) -> np.ndarray:

@@ -50,10 +50,7 @@ class Tracker:
         if self._follower.starts_anew(pixels):
             self._follower.standing = self._products_in(pixels)
         finished = self._advance(self._follower.push(pixels, time), self._wait)
-        present = [
-            passage.present() for track, passage in self._passages.items() if track.visible and not passage.ended
-        ]
-        return Update(present, finished)
+        return Update([passage.present() for passage in self._passages.values() if passage.in_view], finished)
 
     def finish(self) -> list[Item]:
         """Wait for the last answers, and start afresh: the next frame is taken for the counter."""

@@ -37,6 +37,10 @@ class Track:
     def touching(self) -> bool:
         return self.merged or self.last.touching
 
+    @property
+    def may_be_a_hand(self) -> bool:
+        return self.fullest.may_be_a_hand
+
     def expected_at(self, time: float) -> np.ndarray:
         return self.centre + self._speed * min(time - self.end, 0.2)
 
