@@ -66,6 +66,8 @@ class Video:
             self._capture.release()
         if not count:
             raise UserError(f"Cannot read any frame of {self.name}.")
+        if count == 1:
+            raise UserError(f"{self.name} is a single picture. For stills, use `predict --find`.")
         if self.frames * step - seconds > 1 + 0.05 * seconds:
             log.warning("%s breaks off after %.1f of its %.1f seconds.", self.name, seconds, self.frames * step)
 
