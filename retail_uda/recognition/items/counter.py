@@ -49,8 +49,10 @@ class Counter:
         shade = cv2.blur(small + _DARK, (7, 7)) / cv2.blur(np.maximum(expected, 0) + _DARK, (7, 7))
         expected_pattern = masks.detail_of(expected)
         # The counter's own pattern may fade in a shadow, and shift a little as the camera shakes.
-        leeway = DETAIL + 0.6 * _most_nearby(expected_pattern)
+        strength = _most_nearby(expected_pattern)
+        leeway = DETAIL + 0.6 * strength
         redrawn = masks.strongest(pattern - expected_pattern * np.clip(shade, 0.4, 1.1)) > leeway
+        redrawn |= _most_nearby(pattern) < 0.35 * strength - DETAIL  # Something plain hides the pattern.
         changed = masks.opened(masks.closed(_recoloured(small, expected) | redrawn, 2), 2)
         drawn, tinted = _without_specks(redrawn), masks.opened(_tinted(small, expected), 2)
         moving = masks.strongest(small - self._last) > 25

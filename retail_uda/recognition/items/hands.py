@@ -14,7 +14,7 @@ def without_hand(thing: np.ndarray, scene: Scene) -> np.ndarray:
     """What is left of a thing without hands and arms: nothing, for a hand alone.
 
     Colour is not enough, since potatoes and cardboard have the colour of skin. A hand also comes from outside the
-    frame or out of a sleeve, or has its fingers spread.
+    frame or out of a sleeve.
     """
     skin, hsv = _skin_in(thing, scene)
     printed, hand = scene.detail > _PRINT, np.zeros_like(thing)
@@ -52,11 +52,8 @@ def _skin_in(thing: np.ndarray, scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 def _is_a_hand(patch: np.ndarray, thing: np.ndarray, printed: np.ndarray) -> bool:
     fingertips = masks.area(patch) < 5 * SMALLEST_ITEM and masks.share(patch, of=thing) > 0.5
-    print_share = masks.share(printed, of=masks.shrunk(patch, 3))
-    if not (fingertips or print_share < 0.5) or not _in_the_open(patch, thing):
-        return False
-    spread = masks.share(patch, of=thing) > 0.75 and masks.share(patch, of=masks.hull(patch)) < 0.84
-    return (spread and print_share < 0.35) or masks.reaches_edge(patch)
+    smooth = masks.share(printed, of=masks.shrunk(patch, 3)) < 0.5
+    return masks.reaches_edge(patch) and (fingertips or smooth) and _in_the_open(patch, thing)
 
 
 def _in_the_open(patch: np.ndarray, thing: np.ndarray) -> bool:
