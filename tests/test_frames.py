@@ -107,3 +107,9 @@ def test_an_item_in_view_is_answered_when_a_stream_stops_and_its_password_is_not
     assert next(items).result.product == "juice"
     with pytest.raises(UserError, match=r"from 'rtsp://camera.invalid/lane'"):
         next(items)
+
+
+def test_predict_keeps_to_a_stores_range(cli, model, classifier, shop):
+    classifier.products.set_range(["milk"], store="north")
+    line = json.loads(cli("predict", model, shop / "crops" / "0-0.jpg", "--store", "north", "--json"))
+    assert [candidate["product"] for candidate in line["candidates"]] == ["milk"]
