@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME := npx --yes @biomejs/biome@2.6.12
 
-.PHONY: demo test gpu
+.PHONY: demo test format gpu
 
 demo: .venv/installed
 	$(BIN)/retail-uda demo
@@ -9,9 +10,14 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIOME) ci --error-on-warnings
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+format: .venv/installed
+	$(BIN)/ruff format .
+	$(BIOME) check --write
 
 gpu: .venv/installed
 	$(BIN)/python -m benchmarks.gpu

@@ -1,7 +1,5 @@
-import os
 import shutil
 import ssl
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import quote
@@ -16,11 +14,12 @@ from retail_uda.app import guard
 from retail_uda.app.server import create_app
 from retail_uda.app.service import Service
 from retail_uda.app.uploads import Uploads
-from retail_uda.photos.folders import read_labelled, read_unlabelled
+from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition import background_runtime
 from retail_uda.recognition.model_file import ModelInfo
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of
+from tests.till import write_certificate
 
 PHOTO = to_jpeg(crops_of(0, 1, seed=3)[0])
 
@@ -32,7 +31,7 @@ def service(model):
 
 @pytest.fixture
 def client(service):
-    with TestClient(create_app(service, collect_megabytes=0.04), "http://localhost") as client:
+    with TestClient(create_app(service), "http://localhost") as client:
         yield client
 
 
@@ -90,7 +89,7 @@ def test_real_skus_work_in_every_route(client, service):
         assert client.post(f"{path}?confirm=true", content=to_jpeg(crop)).json()["product"] == sku
         assert client.get(path).json()["enrolled_photos"] == 1
         assert client.get(f"{path}/picture").content[:2] == b"\xff\xd8"
-        assert client.post(f"/staff/labelled/{quote(sku, safe='')}", content=PHOTO).status_code == 200
+        assert client.post("/v1/corrections", params={"product": sku, "item": sku}, content=PHOTO).status_code == 201
         assert client.patch(path, json={"name": f"Name of {sku}"}).json()["name"] == f"Name of {sku}"
         assert client.delete(path).json()["removed"]
     assert client.get("/v1/products/JU-100/1L").json()["product"] == "JU-100/1L"
@@ -107,7 +106,8 @@ def test_a_stored_model_may_hold_an_id_that_is_not_utf8(model):
         assert client.post("/v1/classify", content=PHOTO).json()["product"] == "caf\udce9"
         assert client.get("/v1/products").json()[0]["product"] == "caf\udce9"
         assert client.get("/v1/products/caf%E9/picture").status_code == 200
-        assert client.post("/staff/labelled/caf%E9", content=PHOTO).status_code == 200
+        assert client.post("/v1/corrections?product=caf%E9", content=PHOTO).status_code == 201
+        assert 'product="caf?"' in client.get("/metrics").text
         assert client.delete("/v1/products/caf%EF%BF%BD").json()["removed"]
 
 
@@ -173,7 +173,7 @@ def test_other_sites_and_other_files_are_out_of_reach(client, model):
     token = client.post("/staff/uploads").json()
     for name in ("../out.jpg", "/out.jpg", "a/script.py"):
         assert client.put(f"/staff/uploads/{token}", params={"name": name}, content=PHOTO).status_code == 400
-    assert client.delete("/staff/labelled/007/shop.json").status_code == 400
+    assert client.get("/staff/scripts/..%2Fpage.py").status_code == 404
 
 
 @pytest.mark.parametrize("large_from", [background_runtime.LARGE_BYTES, 0])
@@ -193,35 +193,9 @@ def test_a_new_model_is_taken_up_under_load_and_a_broken_one_is_not(client, serv
     assert client.post("/v1/classify", content=PHOTO).json() == answers[0].result().json() | {"model": "newer"}
 
 
-def test_corrections_and_collected_crops_land_where_train_reads(client, service):
-    names = [client.post(f"/staff/labelled/{product}", content=PHOTO).json() for product in ("007", "우유")]
-    client.delete(f"/staff/labelled/007/{names[0]}")
-    assert read_labelled(service.shop.labelled).products == ["우유"]
-    photos = [PHOTO, PHOTO, *(to_jpeg(crop) for crop in crops_of(4, 8))]
-    outcomes = [client.post("/staff/collected", content=photo).json() for photo in photos]
-    assert outcomes[:3] == ["saved", "duplicate", "saved"] and outcomes[-1] == "full"
-    assert sum(map(os.path.getsize, read_unlabelled(service.shop.collected).paths)) <= 40_000
-    assert (
-        f"--target {service.shop.collected} --labelled {service.shop.labelled}"
-        in client.get("/staff/kept").json()["command"]
-    )
-
-
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
 def test_https_with_a_password_that_covers_every_route(model, tmp_path):
-    certificate, key = tmp_path / "till.crt", tmp_path / "till.key"
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        "/CN=till",
-        "-addext",
-        "subjectAltName=IP:127.0.0.1",
-    ]
-    subprocess.run(["openssl", *request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    certificate, key = write_certificate(tmp_path)
     with (
         serving(
             model, "--certificate", certificate, "--key", key, environment={"RETAIL_UDA_PASSWORD": "sésame ouvre"}

@@ -57,7 +57,7 @@ def test_no_password_is_asked_for_or_taken_in_the_clear():
 
 def test_a_till_recognises_and_corrects_but_cannot_change_the_range():
     client = visitor(guarded(BOTH))
-    allowed = ["GET /v1/products", "POST /v1/classify", "POST /staff/labelled/7", "DELETE /staff/labelled/7/a.jpg"]
+    allowed = ["GET /v1/products", "POST /v1/classify", "POST /v1/corrections", "DELETE /v1/corrections/a"]
     refused = ["POST /v1/products/7", "PATCH /v1/products/7", "DELETE /v1/products/7", "POST /v1/undo", "PUT /v1/range"]
     for request in allowed + refused:
         codes = [client.request(*request.split(), auth=auth).status_code for auth in (STAFF, TILL)]

@@ -23,7 +23,10 @@ _MOST_WAITING = 5
 _MOST_CLIENTS = 10_000
 _SHORTEST_PASSWORD = 8
 # Anything else that writes is for staff, so a new route is closed to tills until it is named here.
-_TILL_ROUTES = ("/v1/classify", "/v1/check", "/staff/labelled", "/staff/collected", "/staff/uploads", "/gradio_api")
+_TILL_ROUTES = (
+    *("/v1/classify", "/v1/check", "/v1/corrections"),
+    *("/staff/tills", "/staff/preview", "/staff/collected", "/staff/uploads", "/gradio_api"),
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,7 @@ class Doorkeeper:
                 401, "This server needs its password.", {"WWW-Authenticate": 'Basic realm="Till", charset="UTF-8"'}
             )
         _remember(self._admitted, (client, role), None)
+        scope["role"] = role
         for_tills = f"{scope['path']}/".startswith(tuple(f"{route}/" for route in _TILL_ROUTES))
         if role == "till" and scope["method"] not in ("GET", "HEAD") and not for_tills:
             raise HTTPException(403, "The tills' password cannot change the range. That takes the staff password.")

@@ -1,11 +1,14 @@
 """What every request passes first, whether it is for the API or for the page."""
 
 import time
+from html import escape
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import anyio
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.responses import HTMLResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retail_uda.app.access import Access, Doorkeeper, is_loopback
@@ -43,7 +46,7 @@ class Guard:
         try:
             await self._admit(scope)
         except HTTPException as refusal:
-            return await error_response(refusal)(scope, receive, send)
+            return await _refused(scope, refusal)(scope, receive, send)
         received, whole, began = 0, False, time.monotonic()
 
         async def counted() -> Message:
@@ -90,6 +93,14 @@ class Guard:
             raise HTTPException(404, "Not Found")
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             raise _too_large()
+
+
+def _refused(scope: Scope, error: HTTPException) -> Response:
+    """A person at a browser gets a page, and a program its JSON."""
+    if "text/html" not in Headers(scope=scope).get("accept", ""):
+        return error_response(error)
+    page = (Path(__file__).with_name("static") / "refused.html").read_text("utf-8")
+    return HTMLResponse(page.replace("CAUSE", escape(error.detail)), error.status_code, error.headers)
 
 
 async def _within(seconds: float, receive: Receive) -> Message:

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from fastapi import APIRouter, HTTPException, Response
 
 from retail_uda.app.service import Service
+from retail_uda.app.uploaded_sets import find_test_set
 from retail_uda.app.uploads import Uploads
 from retail_uda.errors import UserError
 from retail_uda.evaluation.evaluator import evaluate_photos
 from retail_uda.evaluation.report import STYLE, as_text, report_body, report_page, report_table
-from retail_uda.photos.folders import read_test_set
 
 _STATIC = Path(__file__).with_name("static")
+_TAB_STYLES = _STATIC / "recognise.css", _STATIC / "lists.css"
 _UPLOADED = "uploaded"
 
 
@@ -31,7 +33,8 @@ def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) ->
 
         try:
             folder = named.get(choice) or uploads.folder(token)
-            photos = read_test_set(folder, classifier.info.products)
+            name = folder.name if choice in named else uploads.name(token)
+            photos, notes = find_test_set(folder, classifier.info, name)
             if simulate and not photos.difficulties:
                 from retail_uda.app.simulation import evaluate_simulated  # albumentations is slow to import.
 
@@ -45,38 +48,37 @@ def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) ->
         downloads = _download(
             "Download the table (CSV)", "evaluation.csv", "text/csv", report_table(evaluation, info, Path(root))
         )
-        page = report_page(evaluation, info).encode(errors="replace")
+        page = report_page(evaluation, info, name, notes).encode(errors="replace")
         downloads += _download("Download the report", "evaluation.html", "text/html", page)
-        return f'<div class="till row">{downloads}</div>{report_body(evaluation, info)}'
+        return f'<div class="till row">{downloads}</div>{report_body(evaluation, info, name, notes)}'
 
     with gr.Blocks(title="Till", analytics_enabled=False, fill_width=True) as page:
         with gr.Tab("Recognise"):
             _panel("recognise")
-        with gr.Tab("Products", render_children=True):
+        with gr.Tab("Products"):
             _panel("products")
+        with gr.Tab("Today"):
+            _panel("today")
         with gr.Tab("Evaluate"):
             choices = [*((path.name, key) for key, path in named.items()), ("A folder from this computer", _UPLOADED)]
             choice = gr.Radio(choices, value=choices[0][1], label="Test photos")
             chooser, token = _panel("upload"), gr.Textbox(visible=False)
             simulate = gr.Checkbox(label="If the photos have no difficulty levels, simulate them with a hand and blur")
             start, results = gr.Button("Evaluate", variant="primary"), gr.HTML(min_height=80, elem_id="results")
-        chooser.upload(None, outputs=choice, js=f"() => '{_UPLOADED}'")
-        with_token = "(choice, simulate) => [choice, simulate, till.uploadToken]"
+        chooser.upload(None, outputs=[choice, results], js=f"() => ['{_UPLOADED}', '']")
+        choice.input(None, outputs=results, js="() => ''")
+        with_token = "(choice, simulate) => [choice, simulate, window.uploadToken ?? '']"
         start.click(evaluate, [choice, simulate, token], results, js=with_token, api_visibility="undocumented")
     return page.queue(max_size=8)
 
 
 def page_options() -> dict[str, Any]:
     """Everything that the page needs is served from here: no fonts or scripts from the internet."""
-    scripts = "".join(
-        (_STATIC / f"{name}.js").read_text("utf-8") for name in ("common", "camera", "recognise", "products", "upload")
-    )
     return {
         "theme": gr.themes.Base(
             primary_hue="green", text_size="lg", font=["system-ui", "sans-serif"], font_mono=["monospace"]
         ),
-        "css": (_STATIC / "page.css").read_text("utf-8") + STYLE.read_text("utf-8"),
-        "head": f"<script>{scripts}</script>",
+        "css": "".join(path.read_text("utf-8") for path in (_STATIC / "page.css", *_TAB_STYLES, STYLE)),
         "footer_links": [],
         "show_error": False,
         "ssr_mode": False,
@@ -86,9 +88,26 @@ def page_options() -> dict[str, Any]:
     }
 
 
+def script_routes() -> APIRouter:
+    router, scripts = (
+        APIRouter(include_in_schema=False),
+        {path.name: path.read_bytes() for path in _STATIC.glob("*.js")},
+    )
+
+    @router.get("/staff/scripts/{name}")
+    async def script(name: str) -> Response:
+        if name not in scripts:
+            raise HTTPException(404)
+        return Response(scripts[name], media_type="text/javascript", headers={"Cache-Control": "no-cache"})
+
+    return router
+
+
 def _panel(name: str) -> gr.HTML:
     template = (_STATIC / f"{name}.html").read_text("utf-8")
-    return gr.HTML(html_template=template, js_on_load=f"till.{name}(element, trigger)", apply_default_css=False)
+    script = f"location.origin + location.pathname.replace(/[/]?$/, '/staff/scripts/{name}.js')"
+    start = f"import({script}).then((tab) => tab.start(element, trigger))"
+    return gr.HTML(html_template=template, js_on_load=start, apply_default_css=False)
 
 
 def _download(label: str, name: str, kind: str, content: bytes) -> str:

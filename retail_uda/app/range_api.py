@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, HTTPException, Query, Request, Response
 
 from retail_uda.app.service import Service
-from retail_uda.app.wire import PHOTO_BODY, Json, read_body
+from retail_uda.app.wire import PHOTO_BODY, Json, jpeg_response, read_body
 from retail_uda.recognition.products import KeptPhoto, Product
 from retail_uda.shop.decisions import Change
 
@@ -36,7 +36,7 @@ def product_routes(service: Service) -> APIRouter:
 
     @router.get("/{product:text}/photos/{name:text}", response_class=Response)
     def photo(product: str, name: str) -> Response:
-        return _jpeg(service.classifier.products.photo(with_photo(product, name), name))
+        return jpeg_response(service.classifier.products.photo(with_photo(product, name), name))
 
     @router.delete("/{product:text}/photos/{name:text}", response_model=Product)
     def delete_photo(product: str, name: str) -> Response:
@@ -54,7 +54,7 @@ def product_routes(service: Service) -> APIRouter:
         """A small JPEG."""
         if not (jpeg := service.classifier.products.picture(service.find_product(product))):
             raise HTTPException(404, f"There is no picture of '{product}'.")
-        return _jpeg(jpeg)
+        return jpeg_response(jpeg)
 
     @router.get("/{product:text}", response_model=Product)
     def show(product: str) -> Response:
@@ -132,7 +132,3 @@ def shop_routes(service: Service) -> APIRouter:
         service.classifier.products.set_range(products, store)
 
     return router
-
-
-def _jpeg(content: bytes) -> Response:
-    return Response(content, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=60"})

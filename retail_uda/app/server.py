@@ -15,13 +15,17 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from retail_uda.app.access import Access
-from retail_uda.app.api import checkout_routes
+from retail_uda.app.activity import Activity
+from retail_uda.app.api import checkout_routes, correction_routes
 from retail_uda.app.collecting import Collector
+from retail_uda.app.corrections import Corrections
 from retail_uda.app.guard import Guard, error_response
-from retail_uda.app.page import build_page, page_options
+from retail_uda.app.page import build_page, page_options, script_routes
+from retail_uda.app.proxied import AtAnyPath
 from retail_uda.app.range_api import product_routes, shop_routes
 from retail_uda.app.service import Service
-from retail_uda.app.staff_api import staff_routes
+from retail_uda.app.staff_api import camera_routes, staff_routes
+from retail_uda.app.tills import Tills
 from retail_uda.app.uploads import Uploads
 from retail_uda.app.wire import Json
 from retail_uda.errors import UserError
@@ -42,12 +46,15 @@ def create_app(
 ) -> ASGIApp:
     for folder in test_sets:
         subfolders(folder)
-    uploads, stop = Uploads(), threading.Event()
+    uploads, activity, stop = Uploads(), Activity(), threading.Event()
+    corrections = Corrections(service.shop, activity)
+    tills = Tills(service, corrections, activity)
 
     def keep_house() -> None:
         while not stop.wait(_POLL_SECONDS):
             service.reload()
             uploads.drop_idle()
+            tills.drop_idle()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -62,12 +69,15 @@ def create_app(
     )
     for kind in (HTTPException, RequestValidationError, UserError, ClientDisconnect, OSError):
         app.add_exception_handler(kind, _explain)
-    app.include_router(checkout_routes(service))
+    app.include_router(checkout_routes(service, activity))
+    app.include_router(correction_routes(service, corrections))
     app.include_router(product_routes(service))
     app.include_router(shop_routes(service))
-    app.include_router(staff_routes(service, Collector(service.shop, round(collect_megabytes * 1e6)), uploads))
+    app.include_router(camera_routes(service, tills, Collector(service.shop, round(collect_megabytes * 1e6))))
+    app.include_router(staff_routes(service, uploads))
+    app.include_router(script_routes())
     page = build_page(service, [folder.resolve() for folder in test_sets], uploads)
-    return Guard(gr.mount_gradio_app(app, page, "/", **page_options()), access)
+    return Guard(AtAnyPath(gr.mount_gradio_app(app, page, "/", **page_options())), access)
 
 
 def _explain(_: Request, error: Exception) -> Response:

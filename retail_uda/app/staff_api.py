@@ -1,38 +1,68 @@
 """Routes that only the staff page calls."""
 
+from typing import Annotated
+
 import anyio
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request, Response
 
-from retail_uda.app.collecting import Collector
+from retail_uda.app.collecting import Collector, kept_crop
+from retail_uda.app.search import Search
 from retail_uda.app.service import Service
+from retail_uda.app.tills import Tills
 from retail_uda.app.uploads import Uploads
-from retail_uda.app.wire import read_body
+from retail_uda.app.wire import Json, TillName, jpeg_response, read_body
 
 
-def staff_routes(service: Service, collector: Collector, uploads: Uploads) -> APIRouter:
+def camera_routes(service: Service, tills: Tills, collector: Collector) -> APIRouter:
     router = APIRouter(prefix="/staff", include_in_schema=False)
 
-    @router.post("/labelled/{product:text}")
-    async def label(product: str, request: Request) -> str:
+    @router.post("/tills/{token}")
+    async def frame(
+        token: str,
+        view: int,
+        seconds: Annotated[float, Query(ge=0, allow_inf_nan=False)],
+        request: Request,
+        till: TillName | None = None,
+    ) -> Response:
         _, photos = await read_body(request)
-        return await service.work_on(photos, lambda: collector.label(service.find_product(product), photos[0]))
+        return Json(await service.work_on(photos, lambda: tills.open(token, view).push(photos[0], seconds, till)))
 
-    @router.delete("/labelled/{product:text}/{name}")
-    def unlabel(product: str, name: str) -> None:
-        collector.unlabel(service.find_product(product), name)
+    @router.get("/tills/{token}/{key}")
+    def crop(token: str, key: str) -> Response:
+        return jpeg_response(tills.crop(token, key), seconds=0)
+
+    @router.post("/preview")
+    async def preview(request: Request) -> Response:
+        """Most browsers cannot show HEIC or TIFF."""
+        _, photos = await read_body(request)
+        return jpeg_response(await service.work_on(photos, lambda: kept_crop(photos[0])), seconds=0)
 
     @router.post("/collected")
-    async def collect(request: Request) -> str:
+    async def collect(request: Request) -> None:
         _, photos = await read_body(request)
-        return await service.work_on(photos, lambda: collector.collect(photos[0]), slow=True)
+        await service.work_on(photos, lambda: collector.collect(photos[0]), slow=True)
 
     @router.get("/kept")
-    def kept() -> dict[str, object]:
-        return collector.summary(service.classifier.path)
+    def kept() -> Response:
+        return Json(collector.summary(service.classifier.path))
+
+    return router
+
+
+def staff_routes(service: Service, uploads: Uploads) -> APIRouter:
+    router, search = APIRouter(prefix="/staff", include_in_schema=False), Search()
+
+    @router.get("/role")
+    def role(request: Request) -> str:
+        return request.scope.get("role", "staff")
+
+    @router.get("/search")
+    def find(query: str = "", most: Annotated[int, Query(ge=1, le=1000)] = 30, sold_here: bool = False) -> Response:
+        return Json(search.find(service.classifier, query, most, sold_here))
 
     @router.post("/uploads")
-    def begin_upload() -> str:
-        return uploads.begin()
+    def begin_upload(name: str = "", files: int = 0, size: int = 0) -> str:
+        return uploads.begin(name, files, size)
 
     @router.put("/uploads/{token}")
     async def upload(token: str, name: str, request: Request) -> None:

@@ -20,6 +20,7 @@ _IDLE_SECONDS = 30 * 60
 
 @dataclass
 class _Upload:
+    name: str
     files: int = 0
     bytes: int = 0
     used: float = field(default_factory=time.monotonic)
@@ -31,11 +32,14 @@ class Uploads:
         self._uploads: dict[str, _Upload] = {}
         self._lock = threading.RLock()
 
-    def begin(self) -> str:
+    def begin(self, name: str = "", files: int = 0, size: int = 0) -> str:
+        """The folder's announced `files` and `size` let one that is too large be refused before it is sent."""
+        if files > MOST_FILES or size > MOST_BYTES:
+            raise _too_large()
         with self._lock:
             if len(self._uploads) >= _MOST_FOLDERS:
                 raise UserError("Too many folders are uploaded at once. Close another page and try again.")
-            self._uploads[token := uuid4().hex] = _Upload()
+            self._uploads[token := uuid4().hex] = _Upload(name[:200])
             return token
 
     def add(self, token: str, name: str, content: bytes) -> None:
@@ -51,15 +55,18 @@ class Uploads:
             upload.files, upload.bytes = upload.files + 1, upload.bytes + len(content)
             if upload.files > MOST_FILES or sum(other.bytes for other in self._uploads.values()) > MOST_BYTES:
                 self.drop(token)
-                raise UserError(f"Upload at most {MOST_FILES:,} photos and {MOST_BYTES // 1_000_000:,} MB.")
+                raise _too_large()
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
     def folder(self, token: str) -> Path:
         if not (upload := self._uploads.get(token)):
-            raise UserError("Choose a folder of test photos first.")
+            raise UserError("Choose a folder of test photos, and wait until it is ready.")
         upload.used = time.monotonic()
         return Path(self._root.name, token)
+
+    def name(self, token: str) -> str:
+        return self._uploads[token].name
 
     def drop(self, token: str) -> None:
         with self._lock:
@@ -74,3 +81,7 @@ class Uploads:
 
     def close(self) -> None:
         self._root.cleanup()
+
+
+def _too_large() -> UserError:
+    return UserError(f"Choose a smaller folder, of at most {MOST_FILES:,} photos and {MOST_BYTES // 1_000_000:,} MB.")

@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Collection
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import unquote
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from starlette.convertors import Convertor, register_url_convertor
 
@@ -22,6 +22,8 @@ PHOTO_BODY = {
         "content": {"image/*": {"schema": _BINARY}, "multipart/form-data": {"schema": _FORM}},
     }
 }
+UNNAMED = "checkout"
+TillName = Annotated[str, Query(min_length=1, max_length=60, description="The name under which this till is counted.")]
 _NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
 
 
@@ -72,6 +74,12 @@ async def read_body(request: Request) -> tuple[list[str | None], list[bytes]]:
         if not (files := [part for _, part in form.multi_items() if not isinstance(part, str)]):
             raise UserError("The form holds no files.")
         return [file.filename or "" for file in files], [await file.read() for file in files]
+
+
+def jpeg_response(content: bytes, seconds: int = 60) -> Response:
+    """The browser may keep it for `seconds`."""
+    keeping = f"private, max-age={seconds}" if seconds else "no-store"
+    return Response(content, media_type="image/jpeg", headers={"Cache-Control": keeping})
 
 
 def _escaped(part: str) -> str:

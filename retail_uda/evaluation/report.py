@@ -1,7 +1,7 @@
 """An evaluation for people: one self-contained page, which the app also shows, and a spreadsheet."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
 
@@ -26,27 +26,33 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
-def report_page(evaluation: Evaluation, info: ModelInfo) -> str:
+def report_page(evaluation: Evaluation, info: ModelInfo, name: str = "", notes: Sequence[str] = ()) -> str:
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Evaluation</title><style>body {{ font-family: system-ui, sans-serif; max-width: 64rem; "
         f"margin: 2rem auto; padding: 0 1rem }} {STYLE.read_text()}</style>"
-        f"<h1>Evaluation</h1>{report_body(evaluation, info)}</html>"
+        f"{report_body(evaluation, info, name, notes)}</html>"
     )
 
 
-def report_body(evaluation: Evaluation, info: ModelInfo) -> str:
+def report_body(evaluation: Evaluation, info: ModelInfo, name: str = "", notes: Sequence[str] = ()) -> str:
+    """`name` is that of the test set, and `notes` say how it was read."""
     scores, outcomes = evaluation.scores, evaluation.outcomes
 
     def named(product: str) -> str:
         return as_text(name_of(product, info))
 
     tiles = {
-        f"right, of {scores['images']} photos": scores["accuracy"],
+        f"right, of {_counted(scores['images'], 'simulated photo' if evaluation.simulated else 'photo')}": scores[
+            "accuracy"
+        ],
         "rung up without asking": scores["coverage"],
         "of those were right": scores["precision"],
     }
+    title = ("Simulated results" if evaluation.simulated else "Results") + (f" for \u201c{name}\u201d" if name else "")
     parts = [
+        f"<h1>{as_text(title)}</h1>",
+        *(f'<p class="note">{as_text(note)}</p>' for note in notes),
         '<div class="tiles">',
         *(f"<p><b>{percent(share)}</b>{text}</p>" for text, share in tiles.items()),
         "</div>",
@@ -61,7 +67,7 @@ def report_body(evaluation: Evaluation, info: ModelInfo) -> str:
     weakest = sorted(scores["products"].items(), key=lambda item: item[1]["accuracy"])[:_WEAKEST]
     parts += [
         "<h2>Weakest products</h2>",
-        _bars((named(name), own["accuracy"], own["images"]) for name, own in weakest),
+        _bars((named(product), own["accuracy"], own["images"]) for product, own in weakest),
     ]
     if pairs := confusions(outcomes):
         parts.append("<h2>Most often confused</h2><table><tr><th>Product</th><th>Taken for</th><th>Times</th></tr>")
@@ -74,7 +80,7 @@ def report_body(evaluation: Evaluation, info: ModelInfo) -> str:
         parts += [_figure(outcome, evaluation.photo_of(outcome), named) for outcome in mistakes]
         parts.append("</div>")
     if evaluation.skipped:
-        parts.append(f"<p>{len(evaluation.skipped)} files could not be read, and were left out.</p>")
+        parts.append(f"<p>Left out: {_counted(len(evaluation.skipped), 'file')} that could not be read.</p>")
     return f'<div class="report">{"".join(parts)}<p class="model">Model {escape(evaluation.model)}</p></div>'
 
 
@@ -90,6 +96,10 @@ def report_table(evaluation: Evaluation, info: ModelInfo, root: Path) -> bytes:
         for o in evaluation.outcomes
     ]
     return to_spreadsheet([header, *rows])
+
+
+def _counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
 def _bars(rows: Iterable[tuple[str, float, int]]) -> str:

@@ -1,102 +1,121 @@
-const MOST_SHOTS = 5;
-const MOST_LISTED = 50;
+/** The Products tab: the range with each product's photos, and the list of changes. */
 
-till.products = (panel) => {
-  const { make, button } = till;
-  const parts = till.parts(panel);
-  const view = till.camera(parts.camera);
-  const safely = (action) => till.reporting(parts.problem, action);
-  let [products, shots] = [[], []];
+import { adding } from "./adding.js";
+import {
+  address,
+  ask,
+  button,
+  call,
+  hint,
+  image,
+  inPath,
+  make,
+  mayChangeRange,
+  partsOf,
+  picture,
+  productPath,
+  safely,
+  say,
+  whenShown,
+} from "./common.js";
+import { searching } from "./search.js";
 
-  function list() {
-    const found = till.matching(products, parts.search.value);
-    const more = found.length > MOST_LISTED ? ` Search to see more than the first ${MOST_LISTED}.` : "";
-    parts.count.textContent = `${found.length} of ${products.length} products.${more}`;
-    parts.range.replaceChildren(
-      ...found.slice(0, MOST_LISTED).map((product) => {
-        const text = make("span", {}, make("b", {}, product.name), make("small", {}, product.product === product.name ? "" : product.product));
-        return make("li", {}, till.picture(product.product), text, button("Remove", () => confirmRemoval(product)));
-      }),
-    );
+const PAGE = 30;
+const KINDS = { enrolled: "Enrolled", labelled: "Corrected" };
+
+export function start(panel) {
+  const parts = partsOf(panel);
+  const most = { products: PAGE, changes: PAGE };
+  let mayChange = false;
+  const search = searching(parts.search, list, () => ({ most: most.products }));
+  const refresh = () => Promise.all([search(), listChanges()]);
+
+  function list({ products, matches }, description) {
+    parts.count.textContent = description;
+    parts.range.replaceChildren(...products.map(entry));
+    parts.more.hidden = products.length === matches || most.products >= 10 * PAGE;
   }
 
-  async function refresh() {
-    products = await till.call("GET", "v1/products");
-    products.sort((one, other) => one.name.localeCompare(other.name));
-    list();
-  }
-
-  function confirmRemoval(product) {
-    parts.question.textContent = `Remove ${product.name}?`;
-    parts.confirm.returnValue = "";
-    parts.confirm.onclose = safely(async () => {
-      if (parts.confirm.returnValue !== "remove") return;
-      await till.call("DELETE", till.productPath(product.product));
-      parts.done.textContent = `${product.name} was removed.`;
-      await refresh();
+  function entry(product) {
+    const number = product.product !== product.name && make("small", {}, product.product);
+    const photos = make("div", { className: "photos", hidden: true });
+    const toggle = button("Photos", async () => {
+      if (photos.hidden) await listPhotos(product, photos);
+      photos.hidden = !photos.hidden;
+      toggle.ariaExpanded = String(!photos.hidden);
     });
-    parts.confirm.showModal();
+    const text = make("span", {}, make("b", {}, product.name), number);
+    const removal = mayChange && button("Remove", () => remove(product));
+    return make("li", {}, picture(product.product), text, toggle, removal, photos);
   }
 
-  function keep(photos) {
-    parts.shots.querySelectorAll("img").forEach((image) => URL.revokeObjectURL(image.src));
-    shots = photos.slice(-MOST_SHOTS);
-    const thumbnail = (shot) => button(make("img", { src: URL.createObjectURL(shot), alt: "Photo" }), () => keep(shots.filter((other) => other !== shot)));
-    parts.shots.replaceChildren(...shots.map((shot) => Object.assign(thumbnail(shot), { title: "Tap to discard" })));
+  async function listPhotos(product, place) {
+    const figures = (await call("GET", `${productPath(product.product)}/photos`)).map(({ name, kind }) => {
+      const path = `${productPath(product.product)}/photos/${inPath(name)}`;
+      const deletion = button("Delete", async () => {
+        await call("DELETE", path);
+        await Promise.all([listPhotos(product, place), listChanges()]);
+        say("The photo was deleted. The list of changes can bring it back.");
+      });
+      return make(
+        "figure",
+        {},
+        image(address(path), `A photo of ${product.name}`),
+        hint(KINDS[kind]),
+        mayChange && deletion,
+      );
+    });
+    place.replaceChildren(...(figures.length ? figures : [hint("This shop has added no photos of it.")]));
   }
 
-  /** Says what was done. Where the server has a doubt, staff take its offer, insist, or leave it. */
-  async function enrol(product, query, form) {
-    try {
-      const added = await till.call("POST", `${till.productPath(product)}?${new URLSearchParams(query)}`, form);
-      return `${added.name} was added. The tills recognise it from now on.`;
-    } catch (doubt) {
-      if (doubt.status !== 409) throw doubt;
-      if (doubt.offer && confirm(`${doubt.message}\n\nPress OK to do that.`)) {
-        if (doubt.offer === "add") return enrol(doubt.existing, { confirm: true }, form);
-        const restored = await till.call("PATCH", till.productPath(doubt.existing), new Blob(['{"removed": false}'], { type: "application/json" }));
-        return `${restored.name} is on sale again.`;
-      }
-      if (!confirm(`${doubt.message}\n\nAdd ${query.name} all the same?`)) throw doubt;
-      return enrol(product, { ...query, confirm: true }, form);
-    }
-  }
-
-  async function add() {
-    const [name, number] = [parts.name.value.trim(), parts.number.value.trim()];
-    if (!shots.length) throw new Error("Take at least one photo of the product first.");
-    if (!name) throw new Error("Type the product's name first.");
+  async function remove({ product, name }) {
+    const choices = { remove: "Yes, remove it" };
+    if (!(await ask(`Remove ${name}?`, "The tills will no longer ring it up.", choices, "Keep it"))) return;
+    await call("DELETE", productPath(product));
     await refresh();
-    const taken = products.find(({ product }) => product === number);
-    if (taken && taken.name !== name) throw new Error(`The number ${number} belongs to ${taken.name}. Use another number.`);
-    // The same name again means more photos of that product.
-    const product = number || products.find((known) => known.name === name)?.product || `new-${Date.now().toString(36)}`;
-    const form = new FormData();
-    shots.forEach((shot) => form.append("photos", shot));
-    parts.done.textContent = await enrol(product, { name }, form);
-    parts.name.value = parts.number.value = "";
-    keep([]);
-    await refresh();
+    say(`${name} was removed.`, async () => {
+      await call("PATCH", productPath(product), { json: { removed: false } });
+      await refresh();
+      say(`${name} is on sale again.`);
+    });
   }
 
-  parts.search.oninput = list;
-  parts.shoot.onclick = safely(async () => {
-    const shot = await view.grab();
-    if (!shot) throw new Error("The camera shows nothing yet. Choose photos instead.");
-    keep([...shots, shot]);
+  async function listChanges() {
+    const changes = await call("GET", "v1/history", { query: { most: most.changes + 1 } });
+    const entries = changes.slice(0, most.changes).map(({ number, time, summary, undone }) => {
+      const when = new Date(1000 * time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+      const text = make(
+        "span",
+        {},
+        summary,
+        make("small", {}, `Change ${number} · ${when}${undone ? " · undone" : ""}`),
+      );
+      return make("li", {}, text, mayChange && !undone && button("Undo", () => undo(number)));
+    });
+    parts.changes.replaceChildren(
+      ...(entries.length ? entries : [make("li", {}, hint("Nothing has been changed yet."))]),
+    );
+    parts.earlier.hidden = changes.length <= most.changes;
+  }
+
+  async function undo(change) {
+    const { summary } = await call("POST", "v1/undo", { query: { change } });
+    await refresh();
+    say(`${summary}.`);
+  }
+
+  parts.more.onclick = safely(() => {
+    most.products += PAGE;
+    return search();
   });
-  parts.files.onchange = () => {
-    keep([...shots, ...parts.files.files]);
-    parts.files.value = "";
-  };
-  parts.add.onclick = safely(async () => {
-    parts.add.disabled = true;
-    await add().finally(() => (parts.add.disabled = false));
+  parts.earlier.onclick = safely(() => {
+    most.changes *= 2;
+    return listChanges();
   });
-  till.addProduct = (photo) => {
-    keep([photo]);
-    [...document.querySelectorAll("button[role=tab]")].find((tab) => tab.textContent.trim() === "Products").click();
-  };
-  // Another till may have changed the range since this tab was last open.
-  new IntersectionObserver((changes) => changes.at(-1).isIntersecting && safely(refresh)()).observe(panel);
-};
+  const takeHandedOver = adding(parts, refresh);
+  whenShown(panel, async () => {
+    mayChange = await mayChangeRange();
+    [parts.form.hidden, parts.locked.hidden] = [!mayChange, mayChange];
+    await Promise.all([refresh(), takeHandedOver()]);
+  });
+}

@@ -1,178 +1,182 @@
-const FRAME_MILLISECONDS = 100;
-const COLLECT_MILLISECONDS = 1000;
-const BACKGROUND_MILLISECONDS = 6000;
-const FRAMES_TO_CHANGE = { accepted: 2, unsure: 4, unknown: 4, empty: 3 };
-const difference = (one, other) => one.reduce((sum, value, at) => sum + Math.abs(value - other[at]), 0) / one.length;
+/** The Recognise tab. It draws one item at a time, and the server says which items are there. */
 
-/** Tells an empty counter from an unknown product: it is plain, or has looked the same for a while. */
-function emptiness() {
-  let [background, still, since] = [null, null, 0];
-  return (glance, unknown) => {
-    if (!unknown || !still || difference(glance, still) > 4) [still, since] = [glance, performance.now()];
-    if (performance.now() - since > BACKGROUND_MILLISECONDS) background = glance;
-    const mean = glance.reduce((sum, value) => sum + value) / glance.length;
-    const plain = difference(glance, glance.map(() => mean)) < 6;
-    return unknown && (plain || (background !== null && difference(glance, background) < 8));
-  };
-}
+import { addProduct } from "./adding.js";
+import { contentOf, signatureOf } from "./answer.js";
+import { collecting } from "./collecting.js";
+import {
+  button,
+  call,
+  heading,
+  imageOf,
+  inPath,
+  make,
+  partsOf,
+  picture,
+  productPath,
+  row,
+  safely,
+  say,
+  whenShown,
+} from "./common.js";
+import { feed, tillName } from "./feed.js";
+import { chooser } from "./search.js";
+import { Viewfinder } from "./viewfinder.js";
 
-till.recognise = (panel) => {
-  const { make, button } = till;
-  const parts = till.parts(panel);
-  const view = till.camera(parts.camera);
-  const safely = (action) => till.reporting(parts.problem, action);
-  const isEmpty = emptiness();
-  // `crop` is the photo that the answer on the screen belongs to. While `held`, the camera does not replace it.
-  let [shown, crop, held, turn] = [{ status: "empty" }, null, false, 0];
+const DRAW_MILLISECONDS = 50;
 
-  const tile = (product) => {
-    const choice = button(till.picture(product.product), safely(() => save(product)), "tile");
-    choice.append(make("span", {}, product.name));
-    return choice;
-  };
+export function start(panel) {
+  const parts = partsOf(panel);
+  const viewfinder = new Viewfinder(parts.camera);
+  const kept = collecting(parts);
+  feed.watch(viewfinder, (reply) => {
+    for (const key of reply.worth_collecting) kept.collect(() => feed.crop(key));
+    draw();
+  });
+  /** A chosen photo as an item, which stands in for the camera's. */
+  let still = null;
+  /** The item for which staff are searching. Its box stays while the camera goes on. */
+  let choosing = null;
+  /** Of several items, the one that staff have turned to, for as long as no newer one comes. */
+  let turnedTo = {};
+  let drawn = "";
+  /** Labels are saved in the order of the taps. */
+  let saving = Promise.resolve();
+  let unsaved = 0;
 
-  function show(result) {
-    shown = result;
-    const title = (text) => make("h2", {}, text);
-    const details = Object.entries(result.details ?? {}).filter(([, value]) => value);
-    const content = {
-      empty: () => [title("Hold a product in the frame")],
-      accepted: () => [
-        till.picture(result.product),
-        title(result.name),
-        make("p", { className: "hint" }, details.map(([column, value]) => `${column}: ${value}`).join(" · ")),
-        button("Wrong product?", safely(choose)),
-      ],
-      unsure: () => [
-        title("Which one is it?"),
-        make("div", { className: "tiles" }, ...result.candidates.map(tile)),
-        button("None of these", safely(choose)),
-      ],
-      unknown: () => [
-        title("This product is not known"),
-        make("div", { className: "row" }, button("Add it", () => till.addProduct(crop), "main"), button("Find it in the range", safely(choose))),
-      ],
-    };
-    parts.answer.dataset.status = result.status;
-    parts.answer.replaceChildren(...content[result.status]());
+  function current() {
+    const [cameraProblem, items] = [viewfinder.checkProblem(), feed.items];
+    if (still) return still;
+    const problem = cameraProblem || (items ? "" : feed.problem);
+    if (problem) return { state: "trouble", problem };
+    if (unsaved) return { state: "looking" };
+    if (!items?.length) return { state: "empty" };
+    const chosen = turnedTo.newest === items[0].key && items.find(({ key }) => key === turnedTo.key);
+    return Object.assign(chosen || items[0], { among: items.length });
   }
 
-  function hold(photo) {
-    [held, crop, turn] = [photo !== null, photo, turn + 1];
-    URL.revokeObjectURL(parts.photo.src);
-    if (held) parts.photo.src = URL.createObjectURL(photo);
-    parts.still.hidden = parts.back.hidden = !held;
-    parts.camera.hidden = parts.hint.hidden = held;
-    if (!held) show({ status: "empty" });
+  function draw() {
+    const item = current();
+    viewfinder.outline(item.box ? (feed.items ?? []) : [], !choosing && item);
+    if (choosing || signatureOf(item) === drawn) return;
+    drawn = signatureOf(item);
+    parts.answer.dataset.status = item.state;
+    parts.answer.replaceChildren(...contentOf(item, { label, choose, add, next }));
   }
 
-  async function choose() {
-    const likely = (shown.candidates ?? []).map((candidate) => candidate.product);
-    const rank = ({ product }) => (likely.includes(product) ? likely.indexOf(product) : likely.length);
-    hold(crop);
-    const products = (await till.call("GET", "v1/products")).sort((one, other) => rank(one) - rank(other));
-    const tiles = make("div", { className: "tiles" });
-    const search = make("input", { type: "search", placeholder: "Search by name or number", ariaLabel: "Search" });
-    search.oninput = () => tiles.replaceChildren(...till.matching(products, search.value).slice(0, 6).map(tile));
-    search.oninput();
-    parts.answer.dataset.status = "unsure";
-    parts.answer.replaceChildren(make("h2", {}, "Tap the right product"), search, tiles);
+  function next() {
+    const keys = (feed.items ?? []).map(({ key }) => key);
+    turnedTo = { newest: keys[0], key: keys[(keys.indexOf(current().key) + 1) % keys.length] };
   }
 
-  async function save(product) {
-    const path = `staff/labelled/${till.inPath(product.product)}`;
-    const name = await till.call("POST", path, crop);
-    const undo = safely(async () => {
-      await till.call("DELETE", `${path}/${name}`);
-      parts.saved.replaceChildren("The photo was deleted again.");
-      await countKept();
+  const photoOf = (item) => item.photo ?? feed.crop(item.key);
+
+  async function add(item) {
+    const photo = await photoOf(item);
+    stopChoosing();
+    addProduct(photo);
+  }
+
+  async function choose(item) {
+    choosing = item;
+    const photo = make("span", { className: "thumbnail" });
+    const buttons = row(
+      button("Cancel", stopChoosing),
+      button("Add it as a new product", () => add(item)),
+    );
+    const tiles = chooser((product) => label(item, product), item.result?.candidates);
+    parts.answer.dataset.status = "choosing";
+    parts.answer.replaceChildren(row(photo, heading("Tap the right product")), tiles, buttons);
+    if (matchMedia("(hover: hover)").matches) tiles.firstChild.focus({ preventScroll: true });
+    item.photo = await photoOf(item);
+    photo.append(imageOf(item.photo, "The item"));
+  }
+
+  function stopChoosing() {
+    [choosing, drawn] = [null, ""];
+    draw();
+  }
+
+  /** No live answer is shown until the server has the change. */
+  function save(change) {
+    unsaved++;
+    const saved = saving.then(change).finally(() => {
+      feed.forget();
+      unsaved--;
     });
-    parts.saved.replaceChildren(make("span", {}, `Saved as a photo of ${product.name}.`), button("Undo", undo));
-    if (held) hold(null);
-    await countKept();
+    saving = saved.catch(() => {});
+    return saved.then(kept.recount);
   }
 
-  async function countKept() {
-    const kept = await till.call("GET", "staff/kept");
-    parts.counts.textContent = `${kept.labelled} corrected and ${kept.collected} collected. This command trains on them:`;
-    parts.command.textContent = kept.command;
+  async function label(item, { product, name }) {
+    const answered = item.result && item.result.status !== "unknown" ? item.result.product : "";
+    const query = { product, answered, item: item.key ?? "", till: tillName() };
+    const saved = save(async () => {
+      const correction = await call("POST", "v1/corrections", { query, body: await photoOf(item), seconds: 10 });
+      say(`Saved as a photo of ${name}.`, () => save(() => unlabel(item, correction)));
+    });
+    if (item === still) Object.assign(still, { state: "corrected", corrected: { product, name, details: {} } });
+    stopChoosing();
+    await saved;
   }
 
-  const answerPhoto = safely(async (photo) => {
-    hold(photo);
-    const asked = turn;
+  async function unlabel(item, correction) {
+    await call("DELETE", `v1/corrections/${inPath(correction.item)}`, { seconds: 10 });
+    if (item === still) Object.assign(still, { state: still.result.status, corrected: null });
+    say("The photo was deleted again.");
+  }
+
+  function showStill(item) {
+    still = item;
+    parts.still.replaceChildren();
+    parts.still.hidden = parts.back.hidden = !still;
+    parts.camera.hidden = parts.hint.hidden = parts.shoot.hidden = Boolean(still);
+    stopChoosing();
+  }
+
+  async function answerPhoto(photo) {
+    const item = { state: "looking", photo };
+    showStill(item);
     try {
-      const result = await till.call("POST", "v1/classify", photo);
-      if (asked === turn) show(result);
+      const [result, preview] = await Promise.all([
+        call("POST", "v1/classify", { query: { till: tillName() }, body: photo }),
+        call("POST", "staff/preview", { body: photo }),
+      ]);
+      Object.assign(item, { state: result.status, result });
+      if (item === still) parts.still.append(imageOf(preview, "The chosen photo"));
     } catch (error) {
-      if (asked === turn) hold(null);
+      if (item === still) showStill(null);
       throw error;
     }
-  });
-
-  let [pending, streak, collectedAt] = ["", 0, 0];
-  const keyOf = ({ status, product }) => (status === "accepted" || status === "unsure" ? `${status} ${product}` : status);
-
-  /** The answer changes only when several frames in a row agree on a new one. */
-  function steady(result, photo) {
-    const offered = shown.status === "unsure" && shown.candidates.some(({ product }) => product === result.product);
-    const sameItem = result.status === "unsure" && (offered || (shown.status === "accepted" && shown.product === result.product));
-    const same = sameItem || keyOf(result) === keyOf(shown);
-    // Frames that disagree among themselves still end an answer that none of them gives.
-    const key = result.status === "accepted" ? keyOf(result) : "other";
-    [streak, pending] = [same ? 0 : key === pending ? streak + 1 : 1, key];
-    if (streak >= FRAMES_TO_CHANGE[result.status]) show(result);
-    if (same || shown === result) [crop, streak] = [photo, 0];
   }
 
-  async function answerFrame() {
-    const [photo, asked, began] = [held ? null : await view.grab(), turn, performance.now()];
-    if (!photo) return;
-    const result = await till.call("POST", "v1/classify", photo);
-    if (asked !== turn) return;
-    steady(isEmpty(view.glance(), result.status === "unknown") ? { status: "empty" } : result, photo);
-    window.dispatchEvent(new CustomEvent("till-answer", { detail: performance.now() - began }));
-    if (parts.collect.checked && result.status !== "unknown" && began - collectedAt > COLLECT_MILLISECONDS) {
-      collectedAt = began;
-      if ((await till.call("POST", "staff/collected", photo)) === "full") {
-        parts.collect.checked = false;
-        parts.saved.replaceChildren("Collecting has stopped, because the folder of collected photos is full.");
-      }
-    }
+  async function showExamples() {
+    const { products } = await call("GET", "staff/search", { query: { most: 6, sold_here: true } });
+    const examples = products.map(({ product, name }) => {
+      const tryIt = async () => answerPhoto(await call("GET", `${productPath(product)}/picture`));
+      return Object.assign(button(picture(product), tryIt), { title: name, ariaLabel: `Example: ${name}` });
+    });
+    parts.examples.replaceChildren(parts.examples.firstChild, ...examples);
   }
 
-  /** One frame at a time, and always the newest, so that no queue can build up. */
-  async function watch() {
-    for (let failure = ""; ; ) {
-      const pause = new Promise((resolve) => setTimeout(resolve, failure ? 1000 : FRAME_MILLISECONDS));
-      try {
-        await answerFrame();
-        if (parts.problem.textContent === failure) parts.problem.textContent = "";
-        failure = "";
-      } catch (error) {
-        parts.problem.textContent = failure = error.message;
-        show({ status: "empty" });
-      }
-      await pause;
-    }
-  }
-
-  parts.back.onclick = () => hold(null);
-  parts.kept.ontoggle = safely(countKept);
-  parts.file.onchange = () => {
-    if (parts.file.files.length) answerPhoto(parts.file.files[0]);
+  parts.back.onclick = safely(() => showStill(null));
+  parts.shoot.onclick = safely(async () => answerPhoto(await viewfinder.photo()));
+  parts.file.onchange = safely(() => {
+    const [photo] = parts.file.files;
     parts.file.value = "";
-  };
-  document.addEventListener("paste", ({ clipboardData }) => {
-    if (panel.offsetParent && clipboardData.files.length) answerPhoto(clipboardData.files[0]);
+    return photo && answerPhoto(photo);
   });
-  safely(async () => {
-    for (const { product, name } of (await till.call("GET", "v1/products")).slice(0, 6)) {
-      const picture = till.picture(product);
-      const example = button(picture, safely(async () => answerPhoto(await (await fetch(picture.src)).blob())));
-      parts.examples.append(Object.assign(example, { title: name, ariaLabel: `Example: ${name}` }));
-    }
-  })();
-  show(shown);
-  watch();
-};
+  document.addEventListener("paste", ({ clipboardData }) => {
+    if (panel.offsetParent && clipboardData.files.length) safely(answerPhoto)(clipboardData.files[0]);
+  });
+  parts.name.value = tillName();
+  parts.name.onchange = () => {
+    localStorage.setItem("till-name", parts.name.value.trim());
+    parts.name.value = tillName();
+  };
+  whenShown(panel, () => {
+    feed.forget(); // The range may have changed since the last answer.
+    showStill(null);
+    return showExamples();
+  });
+  setInterval(draw, DRAW_MILLISECONDS);
+}

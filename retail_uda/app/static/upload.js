@@ -1,34 +1,53 @@
+/** Sending a folder of test photos. Gradio's Evaluate button reads `window.uploadToken`. */
+
+import { call, counted, partsOf, safely, whenShown } from "./common.js";
+
 const PHOTO_NAME = /\.(jpe?g?|jfif|mpo|png|bmp|gif|webp|tiff?|avif|hei[cf])$/i;
 const HIDDEN_NAME = /(^|\/)(\.|__MACOSX\/|@eaDir\/)/;
+const nameOf = (file) => file.webkitRelativePath.replace(/^[^/]*\//, "");
 
-till.upload = (panel, trigger) => {
-  const parts = till.parts(panel);
-  const drop = () => {
-    if (till.uploadToken) fetch(`staff/uploads/${till.uploadToken}`, { method: "DELETE", keepalive: true });
-    till.uploadToken = "";
-  };
-  addEventListener("pagehide", drop);
+export function start(panel, trigger) {
+  const parts = partsOf(panel);
+  const instruction = parts.state.textContent;
+  let upload = null;
 
-  parts.folder.onchange = till.reporting(parts.problem, async () => {
-    const nameOf = (file) => file.webkitRelativePath.replace(/^[^/]*\//, "");
-    const photos = [...parts.folder.files].filter((file) => PHOTO_NAME.test(file.name) && !HIDDEN_NAME.test(nameOf(file)));
-    parts.folder.value = "";
-    if (!photos.length) throw new Error("There are no photos in that folder.");
-    drop();
-    const token = await till.call("POST", "staff/uploads");
-    try {
-      for (const [done, photo] of photos.entries()) {
-        parts.state.textContent = `Sending photo ${done + 1} of ${photos.length}…`;
-        await till.call("PUT", `staff/uploads/${token}?${new URLSearchParams({ name: nameOf(photo) })}`, photo);
-      }
-    } catch (error) {
-      // Part of a folder must not be scored as if it were the whole.
-      parts.state.textContent = "";
-      await till.call("DELETE", `staff/uploads/${token}`);
-      throw error;
+  function drop() {
+    if (upload?.token) call("DELETE", `staff/uploads/${upload.token}`, { keepalive: true }).catch(() => {});
+    [upload, window.uploadToken, parts.state.textContent] = [null, "", instruction];
+  }
+
+  /** It stops once another folder has taken the place of `own`. */
+  async function send(own, name, photos) {
+    const size = photos.reduce((sum, photo) => sum + photo.size, 0);
+    own.token = await call("POST", "staff/uploads", { query: { name, files: photos.length, size } });
+    for (const [done, photo] of photos.entries()) {
+      if (own !== upload) return;
+      parts.state.textContent = `Sending photo ${done + 1} of ${photos.length} from “${name}”…`;
+      await call("PUT", `staff/uploads/${own.token}`, { query: { name: nameOf(photo) }, body: photo });
     }
-    till.uploadToken = token;
-    parts.state.textContent = `${photos.length} photos are ready. Press Evaluate.`;
+    if (own !== upload) return;
+    // Only now, because part of a folder must not be scored as if it were the whole.
+    window.uploadToken = own.token;
+    parts.state.textContent = `“${name}” is ready, with ${counted(photos.length, "photo")}. Press Evaluate.`;
     trigger("upload");
+  }
+
+  parts.folder.onchange = safely(async () => {
+    const photos = [...parts.folder.files].filter(
+      (file) => PHOTO_NAME.test(file.name) && !HIDDEN_NAME.test(nameOf(file)),
+    );
+    parts.folder.value = "";
+    drop();
+    trigger("upload");
+    if (!photos.length) throw new Error("There are no photos in that folder.");
+    const own = {};
+    upload = own;
+    await send(own, photos[0].webkitRelativePath.split("/")[0], photos).catch((error) => {
+      if (own !== upload) return;
+      drop();
+      throw error;
+    });
   });
-};
+  addEventListener("pagehide", drop);
+  whenShown(panel, () => {}); // So that its messages end with the tab.
+}

@@ -14,7 +14,7 @@ from retail_uda.recognition.items.tracks import Track
 
 _LOST_SECONDS = 0.35
 _HIDDEN_SECONDS = 5.0
-_PAUSE_SECONDS = 2.0
+PAUSE_SECONDS = 2.0
 _FURNITURE_SECONDS = 600.0
 _BLACK = 8
 
@@ -50,7 +50,7 @@ class Follower:
             self._began_dark = _brightness(frame) < _BLACK
             for product in self.standing:
                 self._counter.products |= product.mask
-        if seconds > _PAUSE_SECONDS:  # Anything may have happened unseen.
+        if seconds > PAUSE_SECONDS:  # Anything may have happened unseen.
             self.tracks = []
         scene = self._counter.compare(small)
         self._follow(self._set_apart(self._with_standing(sightings_in(scene), scene)), scene, frame, time)
@@ -60,6 +60,10 @@ class Follower:
                 self._counter.adopt(scene.small, masks.grown(track.last.mask, 4))
         self._time = time
         return [track for track in before if track.confirmed and track not in self.tracks]
+
+    def interrupt(self) -> None:
+        """The next frame counts as one after a pause."""
+        self._time = -np.inf
 
     def finish(self) -> list[Track]:
         """End every track, and forget the counter."""

@@ -52,6 +52,10 @@ class Tracker:
         finished = self._advance(self._follower.push(pixels, time), self._wait)
         return Update([passage.present() for passage in self._passages.values() if passage.in_view], finished)
 
+    def look_again(self) -> None:
+        """End every item at the next frame, and recognise afresh what is still there. The counter is kept."""
+        self._follower.interrupt()
+
     def finish(self) -> list[Item]:
         """Wait for the last answers, and start afresh: the next frame is taken for the counter."""
         return self._advance(self._follower.finish(), wait=True)
