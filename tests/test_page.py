@@ -68,8 +68,8 @@ def as_address(jpeg):
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
-def show(page, pack, heading, x=0.5):
-    page.evaluate("(address) => rig.show(address)", as_address(scene(pack, x)))
+def show(page, pack, heading, x=0.5, beside=None):
+    page.evaluate("(address) => rig.show(address)", as_address(scene(pack, x, beside)))
     expect(answer(page).locator("h2")).to_have_text(heading)
 
 
@@ -86,11 +86,14 @@ def open_tab(page, name):
 
 
 def test_each_item_gets_its_own_answer_and_outline(page):
-    show(page, "juice", "Bond biscuits", x=0.42)
+    show(page, "juice", "Bond biscuits", x=0.35)
     expect(answer(page)).to_be_in_viewport(ratio=1)
     video, outline = (page.locator(name).first.bounding_box() for name in ("video", ".outline"))
-    assert (outline["x"] + outline["width"] / 2 - video["x"]) / video["width"] == pytest.approx(0.42, abs=0.03)
-    show(page, "look-alike", HOSTILE_NAME, x=0.42)
+    assert (outline["x"] + outline["width"] / 2 - video["x"]) / video["width"] == pytest.approx(0.35, abs=0.03)
+    show(page, "look-alike", HOSTILE_NAME, x=0.35)
+    show(page, "look-alike", "우유", x=0.35, beside="yoghurt")
+    button(page, "Next item").click()
+    expect(answer(page).locator("h2")).to_have_text(HOSTILE_NAME)
     show(page, None, EMPTY)
     expect(page.locator(".outline")).to_have_count(0)
 
@@ -119,10 +122,13 @@ def test_a_correction_stays_and_an_item_keeps_one_label(page, till):
     page.get_by_text("Photos kept for training").click()
     show(page, "juice", "Bond biscuits")
     for query, name in (("우유", "우유"), ("cafe", "Café au lait")):
-        button(page, "Wrong product?").click()
+        button(page, "Wrong product?").or_(button(page, "None of these")).click()
         page.get_by_label("Search", exact=True).fill(query)
         expect(answer(page)).to_contain_text("1 match.")
-        button(page, name).click()
+        if query == "cafe":
+            button(page, name).click()
+        else:
+            page.keyboard.press("Enter")
         expect(page.get_by_text(f"Saved as a photo of {name}.")).to_be_in_viewport()
         expect(answer(page).locator("h2")).to_contain_text(name)
     assert till.shop.corrections().products == ["Café au lait"]

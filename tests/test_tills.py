@@ -86,7 +86,7 @@ def test_a_correction_holds_and_the_wrong_product_never_turns_green_again(client
     page.show("juice", frames=15)
     assert page.seen[-1] == ("recheck", "우유") and ("accepted", "007") not in page.seen
     page.clock = count(next(page.clock) + 50)
-    page.show("juice")
+    assert page.show("juice")["key"] == item["key"]
     assert page.seen[-1] == ("recheck", "우유") and ("accepted", "007") not in page.seen
 
     page.show(None)
@@ -121,6 +121,7 @@ def test_cameras_are_limited_and_late_frames_refused(client, monkeypatch):
     frames = (("a", 1, 5), ("a", 1, 4), ("a", 0, 6), ("a", 2, 0), ("a", 2, "nan"), ("b", 0, 0))
     replies = [client.post("/staff/tills/{}?view={}&seconds={}".format(*frame), content=scene()) for frame in frames]
     assert [reply.status_code for reply in replies] == [200, 409, 409, 200, 422, 503]
+    assert client.post(f"/staff/tills/a?view=2&seconds=1&till={'x' * 61}", content=scene()).status_code == 422
 
 
 def test_each_item_is_collected_however_alike_until_the_folder_is_full(client, service):

@@ -34,9 +34,10 @@ def service_by_colour(model):
 
 
 @cache
-def scene(pack=None, x=0.5):
-    """A JPEG of a counter with a keyboard on it, and a pack on that."""
-    return to_jpeg(next(film(1, *([lying(pack, 0, 1, x=x)] if pack else []), keyboard=True).frames(1))[0])
+def scene(pack=None, x=0.5, beside=None):
+    """A JPEG of a counter with a keyboard on it, and a pack or two on that."""
+    packs = [lying(own, 0, 1, x=place) for own, place in ((pack, x), (beside, 1 - x)) if own]
+    return to_jpeg(next(film(1, *packs, keyboard=True).frames(1))[0])
 
 
 class Network:

@@ -67,8 +67,9 @@ class Till:
         self._name: str | None = None
         self._resumed_at = 0.0
         self._shown: list[Shown] = []
-        self._before_pause: dict[str, Product] = {}
-        """The corrections that were on show when the frames last paused, by the model's answer."""
+        self._before_pause: dict[str, str] = {}
+        """The keys of the corrected items that were on show when the frames last paused, by the model's answer."""
+        self._earlier_keys: dict[int, str] = {}
         self._prefix = uuid4().hex
         self._items: dict[str, _Remembered] = {}
         self._lock = threading.Lock()
@@ -106,13 +107,15 @@ class Till:
         if back_from_adding or seconds - self._time > PAUSE_SECONDS:
             self._tracker.look_again()
             self._resumed_at = seconds
-            self._before_pause = {
-                own.result.product: own.corrected for own in self._shown if own.result and own.corrected
-            }
+            self._before_pause = {own.result.product: own.key for own in self._shown if own.result and own.corrected}
+            self._earlier_keys = {}
         self._time, self._name, self.used = seconds, name, time.monotonic()
 
     def _remember(self, item: Item) -> str:
-        key = f"{self._prefix}-{item.id}"
+        """A pause ends every item, but a correction must outlast a slow network or a look at another tab."""
+        if item.start == self._resumed_at and item.result and item.result.product in self._before_pause:
+            self._earlier_keys[item.id] = self._before_pause.pop(item.result.product)
+        key = self._earlier_keys.get(item.id, f"{self._prefix}-{item.id}")
         self._items[key] = replace(self._items.pop(key, _Remembered(item.crops[0])), crop=item.crops[0])
         if len(self._items) > _REMEMBERED_ITEMS:
             del self._items[next(iter(self._items))]
@@ -127,9 +130,7 @@ class Till:
         product, corrected = item.result and item.result.product, None
         if correction:
             state, corrected = "recheck" if remembered.interrupted else "corrected", products.get(correction.product)
-        elif product and item.start == self._resumed_at and (corrected := self._before_pause.get(product)):
-            state = "recheck"
-        product = corrected.product if corrected else product
+            product = correction.product
         # The range may change while an item lies there.
         if product and (product not in products.range_of() or products.get(product).removed):
             state, corrected = "unknown", None
