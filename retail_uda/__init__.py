@@ -18,6 +18,7 @@ from retail_uda.errors import PhotoError, UserError
 
 if TYPE_CHECKING:
     from retail_uda.evaluation.evaluator import evaluate
+    from retail_uda.pipeline import train as train
     from retail_uda.recognition.answers import Candidate, Result
     from retail_uda.recognition.classifier import Classifier
     from retail_uda.recognition.items.finding import find
@@ -52,6 +53,7 @@ _HOMES = {
     "Update": "recognition.items.item",
     "evaluate": "evaluation.evaluator",
     "find": "recognition.items.finding",
+    "train": "pipeline",  # Not in `__all__`, since it needs torch.
     "watch": "recognition.items.watching",
 }
 

@@ -1,15 +1,13 @@
 import logging
 import shutil
-from dataclasses import replace
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
-from retail_uda.calibration import readout as calibration
 from retail_uda.cli import main
-from tests.helpers import minute_settings, write_backbone, write_shop
+from tests.helpers import minute_settings, write_backbone, write_cnn, write_shop
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -45,14 +43,12 @@ def given(shop):
 
 @pytest.fixture(scope="session")
 def run(given, shop, tmp_path_factory):
-    """A finished run of the default recipe, which knows the four products well."""
+    """A finished run of the default recipe, with a random teacher, which knows the four products well."""
     out = tmp_path_factory.mktemp("runs") / "run"
-    learning = {"steps": 400, "optimizer.backbone_share": 0.5, "optimizer.layer_decay": 1, "evaluations": 2}
-    thresholds = calibration._thresholds
-    with pytest.MonkeyPatch.context() as patch:
-        # A minute network is never sure enough to be accepted, and the tests need all three answers.
-        patch.setattr(calibration, "_thresholds", lambda *found: replace(thresholds(*found), accept=0.6, known=0.3))
-        pipeline.train(minute_settings(out=out, test=shop / "test", **given, **learning))
+    learning = {"steps": 300, "optimizer.backbone_share": 0.3, "optimizer.layer_decay": 1, "model.frozen": 0}
+    encoders = {"backbone": str(write_cnn(shop / "cnn")), "model.side": 64}
+    encoders["teacher"] = str(write_backbone(shop / "teacher.safetensors", width=128, patch=4))
+    pipeline.train(minute_settings(out=out, test=shop / "test", evaluations=2, **given | encoders | learning))
     return out
 
 

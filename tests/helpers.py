@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -23,6 +24,7 @@ HOSTILE_NAME = '=1+1 <img src=x onerror="window.hacked=1"> ${7*7} {{value}}'
 PRODUCTS = {"007": 0, "Café au lait": 4, "milk": 8, "우유": 20}
 NEW_PACK = 28
 MINUTE = {
+    "teacher": "none",
     "model.side": 32,
     "batch_size": 8,
     "nvc.tile": 8,
@@ -32,14 +34,26 @@ MINUTE = {
 }
 
 
-def architecture(width=64, depth=2):
-    return Architecture("vit_base_patch16_224", {"embed_dim": width, "patch_size": 8, "depth": depth, "num_heads": 1})
+def architecture(width=64, patch=8):
+    return Architecture(
+        "vit_base_patch16_224", {"embed_dim": width, "patch_size": patch, "depth": 2, "num_heads": width // 64}
+    )
 
 
-def write_backbone(path, width=64):
+def write_backbone(path, width=64, patch=8):
     torch.manual_seed(0)
-    save_file(architecture(width).build(32).state_dict(), path)
+    save_file(architecture(width, patch).build(32).state_dict(), path)
     return path
+
+
+def write_cnn(folder):
+    """A minute random CNN, as timm's hub files lie. It learns from nothing much faster than a ViT does."""
+    torch.manual_seed(0)
+    folder.mkdir(exist_ok=True)
+    config = {"architecture": "test_resnet", "pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
+    return folder / "model.safetensors"
 
 
 def network_for(settings, classes=4):
@@ -112,5 +126,5 @@ def real_data(name):
 
 
 def sure_crop(classifier, product):
-    crops = crops_of(PRODUCTS[product], 10, seed=51)
+    crops = crops_of(PRODUCTS[product], 20, seed=51)
     return max(zip(crops, classifier.predict(crops), strict=True), key=lambda pair: pair[1].confidence)[0]

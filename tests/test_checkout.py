@@ -12,18 +12,17 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from hypothesis import given, strategies
 from PIL import Image
 
 from export.client import Client
-from retail_uda import Classifier, PhotoError, UserError, evaluate
-from retail_uda.calibration.precision import lowest_safe_confidence, recalibrate
+from retail_uda import Classifier, PhotoError, UserError, evaluate, pipeline
+from retail_uda.calibration.precision import recalibrate
 from retail_uda.evaluation.comparison import compare
 from retail_uda.evaluation.evaluator import Evaluation
 from retail_uda.evaluation.metrics import Outcome
-from retail_uda.export import export, exporter
+from retail_uda.export import export
 from retail_uda.recognition.runtime import Runtime
-from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, save, sure_crop
+from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, minute_settings, save, sure_crop
 
 CROPS = [crop for pack in PRODUCTS.values() for crop in crops_of(pack, 5, seed=50)]
 TRUTHS = [product for product in PRODUCTS for _ in range(5)]
@@ -48,6 +47,13 @@ def test_every_kind_of_input_gets_the_same_answer(classifier, tmp_path):
 def test_non_products_are_not_accepted(classifier):
     frames = [np.full((50, 70, 3), grey, np.uint8) for grey in (0, 128, 255)]
     assert [result.status for result in classifier.predict(frames)] == ["unknown"] * 3
+
+
+def test_a_grey_camera_is_told_of_and_never_rung_up(classifier, model):
+    grey = np.asarray(Image.fromarray(sure_crop(classifier, "007")).convert("L").convert("RGB"))
+    [result] = classifier.predict([grey])
+    assert result.status != "accepted" and "no colour" in result.note and not classifier.predict(CROPS[:1])[0].note
+    assert Client(str(model)).classify(grey)[2] == result.status
 
 
 def test_bad_input(classifier):
@@ -141,22 +147,28 @@ def test_the_bare_client_gets_the_librarys_answer_at_any_size(classifier, model)
         assert client.classify(crop)[:2] == (result.product, pytest.approx(result.confidence, abs=0.03))
 
 
+@pytest.fixture(scope="module")
+def vit_run(given, tmp_path_factory):
+    """int8 is for the products of a ViT's tokens."""
+    return pipeline.train(minute_settings(out=tmp_path_factory.mktemp("vit") / "run", steps=0, **given)).parent
+
+
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_lower_precision_agrees_and_does_not_depend_on_the_batch(precision, run, classifier, tmp_path):
+def test_lower_precision_agrees_and_does_not_depend_on_the_batch(precision, vit_run, tmp_path):
+    run, classifier = vit_run, Classifier(vit_run / "model.onnx")
     export(run, tmp_path / "small.onnx", precision)
     small = Classifier(tmp_path / "small.onnx")
     together = small.predict(CROPS)
     assert [result.product for result in together] == [result.product for result in classifier.predict(CROPS)]
     alone = [small.predict([crop])[0].confidence for crop in CROPS]
     assert [result.confidence for result in together] == pytest.approx(alone, abs=1e-4)
-    assert (tmp_path / "small.onnx").stat().st_size < classifier.path.stat().st_size
+    assert (tmp_path / "small.onnx").stat().st_size < (run / "model.onnx").stat().st_size
 
 
 @pytest.mark.parametrize(("precision", "message"), [("fp32", "differs from torch"), ("int8", "real loss")])
 def test_an_export_that_differs_leaves_the_old_file(precision, message, run, model, monkeypatch):
     before, runs = model.read_bytes(), Runtime.run
-    monkeypatch.setattr(exporter, "build_graph", lambda _: onnx.load(model))
-    monkeypatch.setattr(Runtime, "run", lambda self, pixels: runs(self, 255 - pixels))
+    monkeypatch.setattr(Runtime, "run", lambda self, squares, *rest: runs(self, [255 - one for one in squares], *rest))
     with pytest.raises(UserError, match=message):
         export(run, model, precision)
     assert model.read_bytes() == before and list(model.parent.iterdir()) == [model]
@@ -222,14 +234,3 @@ def test_labelled_crops_recalibrate_this_model(classifier, model, shop):
     after = evaluate(Classifier(model), shop / "test").scores
     assert Classifier(model).info.calibration.accept == threshold
     assert after["precision"] >= 0.9 and after["coverage"] > evaluation.scores["coverage"]
-
-
-@given(
-    strategies.lists(
-        strategies.tuples(strategies.sampled_from([0.2, 0.5, 0.9, 1.0]), strategies.booleans()), min_size=1
-    )
-)
-def test_a_safe_threshold_reaches_its_precision(answers):
-    confidences, right = map(np.array, zip(*answers, strict=True))
-    threshold = lowest_safe_confidence(confidences, right, 0.6)
-    assert threshold is None or right[confidences >= threshold].mean() >= 0.6

@@ -143,7 +143,7 @@ class Office:
 def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given, run, tmp_path, monkeypatch):
     # Tracing the graph takes seconds, and the range is in the metadata. So the files here are listed, and never run.
     monkeypatch.setattr(exporter, "build_graph", lambda _: onnx.load(run / "model.onnx"))
-    monkeypatch.setattr(exporter, "_require_equal", lambda *_: None)
+    monkeypatch.setattr(exporter, "_check", lambda *_: None)
     rng = random.Random(seed)
     office = Office(tmp_path, given, rng)
     running = office.open()

@@ -139,7 +139,9 @@ def test_another_till_takes_an_edit_without_embedding(changed, model, monkeypatc
 
 
 def test_the_later_decision_holds(classifier, run, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporter, "build_graph", lambda _: onnx.load(run / "model.onnx"))  # The same, and quicker.
+    # The same file, and quicker.
+    monkeypatch.setattr(exporter, "build_graph", lambda _: None)
+    monkeypatch.setattr(exporter, "with_teacher", lambda *_: onnx.load(run / "model.onnx"))
     head = Classifier(shutil.copy(run / "model.onnx", tmp_path))
     milk = sure_crop(classifier, "milk")
     classifier.products.remove("milk", "우유")

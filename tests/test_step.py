@@ -17,7 +17,7 @@ from tests.helpers import minute_settings, network_for
 
 def prepared(method, number=500, **changes):
     settings = minute_settings(method=method, **changes)
-    objective = Objective(network_for(settings), settings, torch.full((8,), -1))
+    objective = Objective(network_for(settings), settings, 8)
     images = {"source": torch.rand(8, 3, 32, 32), "target": torch.rand(8, 3, 32, 32)}
     step = Step(number, 0.5, np.random.default_rng(0), images, torch.arange(8) % 4, torch.full((8,), -1))
     for term in objective.each_term():
@@ -27,11 +27,11 @@ def prepared(method, number=500, **changes):
 
 @pytest.mark.parametrize("recompute", [False, True])
 def test_staged_backbone_equals_timm(recompute):
-    backbone, images = network_for(minute_settings()).backbone, torch.rand(3, 3, 32, 32, requires_grad=True)
-    backbone.checkpointing = recompute
-    ours, theirs = backbone.finish(backbone.advance(backbone.tokenise(images), 1), 1), backbone.vit(images)
+    encoder, images = network_for(minute_settings()).encoder, torch.rand(3, 3, 32, 32, requires_grad=True)
+    encoder.checkpointing = recompute
+    ours, theirs = encoder.finish(encoder.advance(encoder.tokenise(images), 1), 1), encoder.backbone(images)
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(backbone.descriptors(images)[:, :64], theirs)
+    torch.testing.assert_close(encoder.descriptors(images)[:, :64], theirs)
     torch.testing.assert_close(*(torch.autograd.grad(features[:, 0].sum(), images)[0] for features in (ours, theirs)))
 
 
@@ -67,7 +67,7 @@ def refinement_gradient(**changes):
     settings = {f"refinement.{name}": value for name, value in ({"threshold": 0, "layers": (1,)} | changes).items()}
     objective, step, _ = prepared("ssrt", **settings)
     loss = objective.eval()(step)["refinement"]
-    [gradient] = torch.autograd.grad(loss, objective.network.backbone.vit.blocks[0].mlp.fc1.weight)
+    [gradient] = torch.autograd.grad(loss, objective.network.encoder.backbone.blocks[0].mlp.fc1.weight)
     return gradient
 
 

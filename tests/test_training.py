@@ -2,21 +2,26 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
+import cv2
+import numpy as np
 import pytest
 import torch
 from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from retail_uda import Classifier, UserError
+import retail_uda
+from retail_uda import Classifier, UserError, pipeline
 from retail_uda.config.recipes import METHODS
+from retail_uda.demo.packs import draw_pack
 from retail_uda.export import export
-from retail_uda.labelling import labeller
 from retail_uda.runs.folder import RunFolder
 from retail_uda.shop.folder import Shop
+from retail_uda.training import length
 from retail_uda.training.loop import Loop
 from retail_uda.training.trainer import Trainer
-from tests.helpers import NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
+from tests.helpers import MINUTE, NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
 
 EVERY_STEP = {"machine.log_every": 1, "machine.checkpoint_seconds": 0}
 
@@ -51,10 +56,10 @@ def test_the_default_recipe_learns_and_leaves_a_whole_run(run):
     assert report["scores"]["test"]["levels"]["easy"]["accuracy"] >= 0.9
     assert set(report["scores"]["test"]["levels"]["hard"]) >= {"negative_accuracy", "negative_confidence"}
     assert (report["never_seen_in_store"], report["cannot_tell_apart"]) == ([], [])
-    assert (record["format"], record["settings"]["batch_size"], record["versions"]["torch"][0]) == (1, 8, "2")
-    assert [entry["step"] for entry in metrics_of(run) if "test" in entry] == [200, 400]
+    assert (record["format"], record["settings"]["batch_size"], record["versions"]["torch"][0]) == (2, 8, "2")
+    assert [entry["step"] for entry in metrics_of(run) if "test" in entry] == [150, 300]
     board = EventAccumulator(str(run / "tensorboard")).Reload()
-    assert [event.step for event in board.Scalars("test/accuracy")] == [200, 400]
+    assert [event.step for event in board.Scalars("test/accuracy")] == [150, 300]
     assert not (run / "cache").exists()
 
 
@@ -76,6 +81,19 @@ def test_labels_that_are_scored_never_reach_the_model(train, shop, own_photos):
         (folder := path.parent / f"{number // 7}").mkdir(exist_ok=True)
         path.rename(folder / path.name)
     assert_same_weights(train("plain"), train("scored", test=shop / "test", evaluations=4, target=own_photos["target"]))
+
+
+def test_the_test_photos_do_not_change_the_length(train, shop, monkeypatch):
+    clock = iter(range(10**6))
+    monkeypatch.setattr(length, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(pipeline, "time", length.time)
+    runs = [train(str(bool(test)), steps=None, minutes=2, test=test) for test in (None, shop / "test")]
+    assert len({RunFolder(run).read_record().steps for run in runs}) == 1
+
+
+def test_the_python_call_trains_as_the_command_does(train, given, tmp_path):
+    retail_uda.train(out=tmp_path / "called", steps=4, **given, **MINUTE | {"model": {"side": 32}})
+    assert_same_weights(tmp_path / "called", train())
 
 
 def test_loader_processes_change_nothing(train):
@@ -109,11 +127,57 @@ def test_a_finished_run_takes_in_a_changed_table_and_ignores_touched_photos(trai
     assert run.read_record().details == {"007": {"price": "2.49", "aisle": "4"}}
 
 
-def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train, monkeypatch):
-    sizes, graph = [], labeller.neighbour_graph
-    monkeypatch.setattr(labeller, "neighbour_graph", lambda features: sizes.append(len(features)) or graph(features))
-    run = train(method="dann", **{"self_training.most_crops": 10})
-    assert sizes == [10] and json.loads((run / "report.json").read_text())["store_crops"] == 40
+def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train):
+    report = json.loads((train(method="dann", **{"self_training.most_crops": 10}) / "report.json").read_text())
+    assert (sum(report["crops_by_witness"].values()), report["store_crops"]) == (10, 40)
+
+
+def test_added_terms_see_the_crops_that_have_no_label(train, monkeypatch):
+    labels, draw = [], Trainer.draw
+    monkeypatch.setattr(Trainer, "draw", lambda self, *rest: labels.extend(rest[-1][2].tolist()) or draw(self, *rest))
+    train(**{"nvc.weight": 0.5})
+    assert min(labels) == -1 < max(labels)
+
+
+def test_a_grey_camera_gets_a_model_without_colour(train, own_photos, shop):
+    for path in own_photos["target"].iterdir():
+        Image.open(path).convert("L").save(path)
+    export(run := train(**own_photos), run / "model.onnx")
+    photo = Image.open(shop / "test" / "easy" / "007" / "0.jpg")
+    colour, grey = Classifier(run / "model.onnx").predict([photo, photo.convert("L")])
+    assert (grey.note, grey.product, grey.confidence) == (
+        "",
+        colour.product,
+        pytest.approx(colour.confidence, abs=0.02),
+    )
+    assert json.loads((run / "report.json").read_text())["crops_by_witness"]["artwork"] >= 10
+
+
+def test_several_targets_with_a_recording_and_without_the_test_set_of_a_scan_log(train, shop, tmp_path):
+    scanned = tmp_path / "scanned"
+    for part in ("labelled/007", "test/007", "unlabelled"):
+        save(crops_of(0, 1, seed=len(part))[0], scanned / part / "crop.jpg")
+    (scanned / "items.csv").touch()
+    run = train(target=[shop / "crops", scanned, recording_of_one_pack(tmp_path / "lane.mp4")], steps=0)
+    groups = json.loads((run / "groups.json").read_text())["groups"]
+    photos = {photo: group["witness"] for group in groups for photo in group["photos"]}
+    assert photos[str(scanned / "labelled" / "007" / "crop.jpg")] == "staff"
+    assert (
+        str(scanned / "unlabelled" / "crop.jpg") in photos and str(scanned / "test" / "007" / "crop.jpg") not in photos
+    )
+    assert any(photo.startswith(str(run / "recorded")) for photo in photos)
+
+
+def recording_of_one_pack(path):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 10, (320, 240))
+    pack = np.asarray(draw_pack(0).face.resize((70, 100)))[..., ::-1]
+    for number in range(40):
+        frame = np.full((240, 320, 3), 120, np.uint8)
+        if 15 <= number < 30:
+            frame[70:170, 8 * number - 60 : 8 * number + 10] = pack
+        writer.write(frame)
+    writer.release()
+    return path
 
 
 def test_nan_stops_and_keeps_the_last_good_checkpoint(train, tmp_path):
@@ -174,14 +238,20 @@ def test_from_an_earlier_run_with_products_added_dropped_enrolled_and_labelled(t
     earlier = shutil.copytree(run, tmp_path / "earlier")
     shutil.rmtree(own_photos["source"] / "milk")
     Classifier(earlier / "model.onnx").enrol("new", crops_of(NEW_PACK, 5), name="Brand new", confirm=True)
-    later = train(from_run=earlier, labelled=shop / "test" / "easy", steps=0, **own_photos)
-    record, recogniser = RunFolder(later).read_finished()
+    other = {"model.normalisation": "imagenet", "model.side": 64, "teacher": "siglip"}
+    later = train(from_run=earlier, labelled=shop / "test" / "easy", steps=0, **own_photos, **other)
+    record, network, _ = RunFolder(later).read_finished()
     assert record.products == ["007", "Café au lait", "new", "우유"]
     assert record.details["new"] == {"name": "Brand new"}
     assert Shop.of_model(later / "model.onnx").folder == Shop.of_model(earlier / "model.onnx").folder
-    before = RunFolder(earlier).read_finished()[1].network.backbone
-    torch.testing.assert_close(recogniser.network.backbone.state_dict(), before.state_dict())
+    before = RunFolder(earlier).read_finished().network.encoder
+    torch.testing.assert_close(network.encoder.state_dict(), before.state_dict())
     assert json.loads((later / "report.json").read_text())["store_crops"] == 40 + 15 + 5
+    assert record.settings.model.normalisation == "backbone"
+    assert (later / "teacher.onnx").read_bytes() == (earlier / "teacher.onnx").read_bytes()
+    export(later, later / "model.onnx")
+    dropped = Classifier(later / "model.onnx").predict(sorted((shop / "crops").glob("2-*")))
+    assert "accepted" not in {result.status for result in dropped}
 
 
 def test_a_warm_start_may_precede_a_published_method(train, shop):
@@ -195,7 +265,8 @@ def test_a_warm_start_may_precede_a_published_method(train, shop):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"backbone": "resnet18"}, "is not tiny, small, base"),
+        ({"backbone": "resnet-18"}, "is not tiny, small, base"),
+        ({"teacher": "nobody"}, "--teacher 'nobody' is not"),
         ({"method": "sdat", "target": None}, "--target"),
         ({"source": "nowhere"}, "nowhere' does not exist"),
         ({"minutes": 1}, "not both"),

@@ -17,6 +17,8 @@ COMMANDS = {
     "crops": "Turn recordings into a folder of store crops",
     "evaluate": "Score a model on labelled photos, or compare two",
     "calibrate": "Set the threshold for `accepted` from labelled crops",
+    "check": "Say whether a crop shows the product that was scanned",
+    "review": "Ask about groups of store crops, and take in the answers",
     "enrol": "Add a product from a few photos, without training",
     "products": "List, rename, remove and restore products",
     "sync": "Take in a catalogue's new, dropped and repriced products, without training",
@@ -33,6 +35,7 @@ _TRAIN_EXTRA = {
     "onnxscript",
     "safetensors",
     "sklearn",
+    "scipy",
     "matplotlib",
 }
 

@@ -10,7 +10,10 @@ from retail_uda.cli.options import parse
 
 @dataclass(frozen=True)
 class Options:
-    """Draw a finished run's features, attention, robustness and curves, and measure its negative accuracy."""
+    """Draw a finished run's features, attention, robustness and curves, and measure its negative accuracy.
+
+    Example: retail-uda analyze runs/first --out figures --test test
+    """
 
     run: Annotated[Positional[Path], arg(metavar="RUN")]
     out: Path

@@ -11,7 +11,10 @@ from retail_uda.config.recipes import settings_for
 
 @dataclass(frozen=True)
 class Options:
-    """Draw a small synthetic store, adapt a model to it, score the model, and serve the staff app."""
+    """Draw a small synthetic store, adapt a model to it, score the model, and serve the staff app.
+
+    Example: retail-uda demo --out runs/demo
+    """
 
     out: Path = Path("runs/demo")
     app: bool = True
@@ -19,7 +22,9 @@ class Options:
     port: int = 7860
     minutes: float = 2.5
     """About how long to train."""
-    backbone: str = "tiny"
+    backbone: str = "mobilenet"
+    teacher: str = "none"
+    """Drawn packs need none, and siglip is a download of 813 MB."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -32,7 +37,9 @@ def main(arguments: Sequence[str]) -> None:
     draw_store(store)
     photos = {"source": store / "catalogue", "target": store / "crops"}
     if not (run / "model.onnx").exists():  # `train` would object to products that were added in the app since.
-        train(settings_for(out=run, minutes=options.minutes, backbone=options.backbone, **photos))
+        train(
+            settings_for(out=run, minutes=options.minutes, backbone=options.backbone, teacher=options.teacher, **photos)
+        )
     served = app.Options(model=run / "model.onnx", port=options.port, test=(store / "test",))
     print(f"Scores of '{served.model}' on the synthetic test photos:")
     print(format_scores(evaluate_with_progress(served.classifier(), store / "test").scores), flush=True)

@@ -43,7 +43,10 @@ def main(arguments: Sequence[str]) -> None:
     if older:
         scores["against"] = compare(evaluation, evaluate_with_progress(older, options.photos, allow_missing=True))
     if options.report:
-        write_bytes(options.report, report_page(evaluation, classifier.info).encode(errors="replace"))
+        write_bytes(
+            options.report,
+            report_page(evaluation, classifier.info, options.photos.resolve().name).encode(errors="replace"),
+        )
     print(json.dumps(scores) if options.json else format_scores(scores))
     if older and scores["against"]["worse"]:
         sys.exit(3)

@@ -1,15 +1,20 @@
 """Presets: our own recipe, and the papers' methods with their settings for each benchmark."""
 
+import logging
+import os
 from pathlib import Path
 from typing import Any
 
-from retail_uda.config.settings import Settings
+from retail_uda.config.settings import Settings, flag
 from retail_uda.errors import UserError, name_some
 from retail_uda.photos.public_sets import BENCHMARKS
 
 Changes = dict[str, Any]
 
 OUR_RECIPE: Changes = {
+    "backbone": "mobilenet",
+    "teacher": "siglip",
+    "model.frozen": 0.4,
     "views.levels": ("O", "O", "E", "M", "H"),
     "warm_start.enabled": True,
     "self_training.weight": 1.0,
@@ -57,6 +62,7 @@ _SSRT_ROWS = {
     "retail71": (0.004, 20_000, 1024),
 }
 _STEPS_ON_OWN_PHOTOS = 2000
+log = logging.getLogger(__name__)
 
 
 def settings_for(**changes: Any) -> Settings:
@@ -65,17 +71,40 @@ def settings_for(**changes: Any) -> Settings:
     >>> settings_for(method="sdat+nvc", **{"nvc.temperature": 0.1}).terms
     ['domain', 'mcc', 'nvc']
     """
+    changes = {name: os.fspath(value) if isinstance(value, Path) else value for name, value in changes.items()}
     asked = Settings().changed(changes)
     recipe = dict(OUR_RECIPE) if asked.method is None else _published(asked, "backbone" in changes)
+    if asked.method is None and asked.refinement.weight:
+        recipe["backbone"] = "tiny"  # It needs tokens.
     if asked.minutes:
         recipe["steps"] = None
     if asked.from_run:
         recipe["warm_start.enabled"] = True  # It fits the head to the new range.
     settings = Settings().changed(recipe | changes)
-    paths = {name: getattr(settings, name.removeprefix("machine."), None) for name in settings.flat()}
-    paths |= {"machine.cache": settings.machine.cache}
-    paths |= {"backbone": Path(settings.backbone)} if Path(settings.backbone).is_file() else {}
-    return settings.changed({name: str(path.resolve()) for name, path in paths.items() if isinstance(path, Path)})
+    paths: Changes = {name: getattr(settings, name, None) for name in settings.flat()} | {
+        "machine.cache": settings.machine.cache
+    }
+    paths |= {name: Path(paths[name]) for name in ("backbone", "teacher") if Path(paths[name]).is_file()}
+    resolved: Changes = {name: str(path.resolve()) for name, path in paths.items() if isinstance(path, Path)}
+    return settings.changed(resolved | {"target": [path.resolve() for path in settings.target]})
+
+
+def warn_of_idle(settings: Settings, given: Changes) -> None:
+    """Name the settings that were given and change nothing."""
+    flat = settings.flat()
+    for name in given:
+        group, _, key = name.partition(".")
+        why = None
+        if key not in ("", "weight", "most_crops") and flat.get(f"{group}.weight") == 0:
+            why = f"without {flag(group + '.weight')}"
+        elif name == "backbone" and settings.from_run:
+            why = "with --from, whose backbone is taken"
+        elif name == "evaluations" and not (settings.test or settings.benchmark):
+            why = "without --test"
+        elif name == "model.bottleneck" and settings.model.head == "cosine":
+            why = "on the cosine head"
+        if why:
+            log.warning("%s has no effect %s.", flag(name), why)
 
 
 def _published(asked: Settings, backbone_named: bool) -> Changes:

@@ -1,10 +1,11 @@
 """Every setting of a training run. Each is a command-line flag, and a term with weight 0 is off."""
 
+import os
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from tyro.conf import OmitArgPrefixes, arg
 
 from retail_uda.config.columns import Columns
@@ -28,6 +29,8 @@ class Model:
     """The input's width and height in pixels."""
     bottleneck: AtLeastOne = 256
     """The feature's width in the papers' heads."""
+    frozen: Share = 0.0
+    """The share of the backbone's layers, from the input on, that do not learn."""
     normalisation: Literal["backbone", "imagenet"] = "backbone"
 
 
@@ -62,22 +65,19 @@ class WarmStart:
     """Fit the head on frozen features before the first step."""
 
     enabled: bool = False
-    rounds: Count = 6
-    """Rounds of self-training on those features."""
     match_artwork: bool = True
-    """Label the store crops in which a catalogue photo's artwork is found, point for point."""
+    """Look for the catalogue photos' artwork in the store crops, as a witness of their labels."""
 
 
 @dataclass(frozen=True)
 class SelfTraining:
-    """Cross-entropy on the store crops that the model labels with confidence."""
+    """Cross-entropy on the store crops that are labelled with confidence."""
 
     weight: Amount = 0.0
     start: Share = 0.25
-    """The share of the run that passes before the model first labels crops."""
-    rounds: AtLeastOne = 5
-    last_share: Share = 0.9
-    """The share of each product's crops that the last round takes."""
+    """The share of the run in which the student learns from the catalogue, staff and artwork alone."""
+    rounds: AtLeastOne = 3
+    """How often the crops are labelled anew."""
     threshold: Share = 0.6
     """The confidence that a crop needs."""
     most_crops: AtLeastOne = 4000
@@ -184,17 +184,24 @@ class Machine:
     log_every: AtLeastOne = 10
 
 
+def _as_several(paths: Any) -> Any:
+    return [paths] if isinstance(paths, str | os.PathLike) else paths or ()
+
+
 @with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
 @dataclass(frozen=True)
 class Settings:
-    """Adapt a model from catalogue photos to a store's crops, and write RUN/model.onnx."""
+    """Adapt a model from catalogue photos to a store's crops, and write RUN/model.onnx.
+
+    The defaults shown are those of our own recipe. --method brings its paper's.
+    """
 
     out: Annotated[Path | None, arg(metavar="RUN")] = None
     """The run's folder. The same command resumes an unfinished run."""
     source: Annotated[Path | None, arg(metavar="CATALOGUE")] = None
-    """One folder of photos per product, or a file of `path label` lines."""
-    target: Annotated[Path | None, arg(metavar="STORE_CROPS")] = None
-    """Any tree of unlabelled store photos."""
+    """A folder of product photos, a web shop's CSV beside its photos, or a file of `path label` lines."""
+    target: Annotated[tuple[Path, ...], BeforeValidator(_as_several), arg(metavar="CROPS...")] = ()
+    """Folders of unlabelled store crops, and recordings of the checkout camera."""
     labelled: Path | None = None
     """Store photos in one folder per product, to train on."""
     test: Path | None = None
@@ -214,7 +221,9 @@ class Settings:
     """A published method: source-only, dann, cdan, cdan-e, sdat, ssrt-baseline or ssrt, with any of +nvc, +mcc,
     +mixup, +vat and +rs. By default, our own recipe."""
     backbone: str = "tiny"
-    """tiny, small, base, a timm ViT's name, or a file of weights."""
+    """The student: mobilenet, tiny, small, base, a timm model's name, or a file of weights."""
+    teacher: Annotated[str, arg(metavar="NAME|FILE|none")] = "none"
+    """The frozen teacher: siglip, a timm model's name, a file of weights, or none."""
     steps: Count | None = None
     minutes: Positive | None = None
     """About how long the run should take. Turned into steps once, at its start."""

@@ -6,19 +6,51 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from retail_uda.config.settings import Settings
 from retail_uda.evaluation.metrics import Outcome, score
+from retail_uda.labelling.teacher import Teacher
+from retail_uda.models.network import Network
+from retail_uda.models.readout import Readout
 from retail_uda.photos.cache import PhotoCache
+from retail_uda.photos.reading import Pixels
 from retail_uda.photos.synthesis.scenes import resize
+from retail_uda.recognition.scoring import score_embeddings
 from retail_uda.training import views
 from retail_uda.training.distributed import DistributedContext
+
+Predict = Callable[[Tensor, Callable[[int], Pixels] | None], Tensor]
+"""Probabilities from test views and, unless those are shuffled, a way to get each one's own pixels."""
 
 _NEGATIVE_TILE = 32
 
 
+def by_head(network: Network) -> Predict:
+    return lambda images, _: network.eval()(images).logits.softmax(1)
+
+
+def by_readout(network: Network, readout: Readout, teacher: Teacher | None) -> Predict:
+    """As the exported model answers. Shuffled photos probe the student, and are not shown to the teacher."""
+
+    def predict(images: Tensor, pixels_of: Callable[[int], Pixels] | None) -> Tensor:
+        descriptors = network.eval().descriptors(images)
+        if readout.head_scale:
+            return (network.logits_of(descriptors) * readout.head_scale).softmax(1)
+
+        def ask_teacher(rows: np.ndarray) -> np.ndarray:
+            assert teacher and readout.teacher and pixels_of
+            return readout.teacher(teacher.glance([resize(pixels_of(row), teacher.side) for row in rows]))
+
+        embeddings = readout.student(descriptors.cpu().numpy())
+        ask = ask_teacher if teacher and pixels_of else None
+        return torch.from_numpy(score_embeddings(readout.gallery, readout.calibration, embeddings, ask).probabilities)
+
+    return predict
+
+
 def score_photos(
-    predict: Callable[[Tensor], Tensor],
+    predict: Predict,
     photos: PhotoCache,
     products: Sequence[str],
     settings: Settings,
@@ -32,8 +64,14 @@ def score_photos(
 
     def answer(shuffled: bool) -> tuple[dict[str, Any], np.ndarray]:
         def work(images: Tensor, rows: range) -> Tensor:
-            probabilities = predict(negative_views(images, rows.start) if shuffled else images).cpu()
-            of_truth = probabilities[torch.arange(len(rows)), [columns[truths[row]] for row in rows]]
+            if shuffled:
+                probabilities = predict(negative_views(images, rows.start), None).cpu()
+            else:
+                probabilities = predict(images, lambda number: photos.read([rows[number]])[0]).cpu()
+            # A class that the source lacks gets a last column of zeros.
+            of_truth = functional.pad(probabilities, (0, 1))[
+                range(len(rows)), [columns.get(truths[r], -1) for r in rows]
+            ]
             return torch.stack([probabilities.argmax(1), of_truth], dim=1)
 
         answers, of_truth = map_test_views(work, photos, settings, context).T

@@ -1,4 +1,4 @@
-"""The ONNX graph: RGB bytes of any size in; probabilities, embedding and familiarity out."""
+"""The ONNX graphs: RGB bytes of any size in, and an embedding out."""
 
 import logging
 import warnings
@@ -6,34 +6,82 @@ from typing import Any
 
 import onnx
 import torch
+from onnx import TensorProto, compose, helper, numpy_helper
 from torch import Tensor, nn
 from torch.nn import functional
 
 from retail_uda.config.settings import Settings
-from retail_uda.models.recogniser import Recogniser
+from retail_uda.models.network import Describer, Network
+from retail_uda.models.readout import Projection, Readout
 from retail_uda.photos.cache import SIDE
-from retail_uda.recognition.model_file import INPUT, OUTPUTS
+from retail_uda.photos.reading import Resample
+from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK
 from retail_uda.training.views import centre_crop
 
 _OPSET = 23
 
 
-class Standalone(nn.Module):
-    def __init__(self, recogniser: Recogniser, settings: Settings) -> None:
+class TeacherGraph(nn.Module):
+    def __init__(self, teacher: Describer) -> None:
         super().__init__()
-        self.recogniser, self.settings = recogniser, settings
+        self.teacher, self.outputs = teacher, ["descriptor"]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.teacher.descriptors(_squashed(pixels, self.teacher.side, "bicubic"))
+
+
+class StudentGraph(nn.Module):
+    centre: Tensor
+    matrix: Tensor
+
+    def __init__(self, network: Network, readout: Readout, settings: Settings) -> None:
+        super().__init__()
+        self.network, self.head_scale, self.settings = network, readout.head_scale, settings
         self.side = SIDE if settings.centre_crops else settings.model.side
+        self.outputs = [EMBEDDING, PROBABILITIES] if self.head_scale else [EMBEDDING]
+        for name, values in vars(readout.student).items():
+            self.register_buffer(name, torch.tensor(values))
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        images = pixels.permute(0, 3, 1, 2).float()
-        images = functional.interpolate(
-            images, (self.side, self.side), mode=self.settings.views.resample, antialias=True
-        )
-        images = images.clamp(0, 255) / 255
-        return self.recogniser(centre_crop(images, self.settings.model.side) if self.settings.centre_crops else images)
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        images = _squashed(pixels, self.side, self.settings.views.resample)
+        if self.settings.centre_crops:
+            images = centre_crop(images, self.settings.model.side)
+        descriptors = self.network.descriptors(images)
+        head = [(self.network.logits_of(descriptors) * self.head_scale).softmax(1)] if self.head_scale else []
+        return [functional.normalize((descriptors - self.centre) @ self.matrix), *head]
 
 
-def build_graph(module: Standalone) -> onnx.ModelProto:
+def with_teacher(student: onnx.ModelProto, teacher: onnx.ModelProto, projection: Projection) -> onnx.ModelProto:
+    """One graph that runs either encoder, as its second input says."""
+    first = compose.add_prefix_graph(student.graph, "student/", rename_inputs=False)
+    second = compose.add_prefix_graph(teacher.graph, "teacher/", rename_inputs=False)
+    second.initializer.extend(numpy_helper.from_array(values, name) for name, values in vars(projection).items())
+    second.node.extend(
+        [
+            helper.make_node("Sub", [second.output.pop().name, "centre"], ["centred"]),
+            helper.make_node("MatMul", ["centred", "matrix"], ["projected"]),
+            helper.make_node("LpNormalization", ["projected"], ["normalised"]),
+        ]
+    )
+    second.output.append(helper.make_tensor_value_info("normalised", TensorProto.FLOAT, None))
+    for branch in (first, second):
+        branch.ClearField("input")  # A branch reads the outer graph's.
+    graph = helper.make_graph(
+        [helper.make_node("If", [SECOND_LOOK], [EMBEDDING], then_branch=second, else_branch=first)],
+        "retail_uda",
+        [*student.graph.input, helper.make_tensor_value_info(SECOND_LOOK, TensorProto.BOOL, [])],
+        [helper.make_tensor_value_info(EMBEDDING, TensorProto.FLOAT, ["batch", "embedding_width"])],
+    )
+    opsets = {opset.domain: opset for opset in (*teacher.opset_import, *student.opset_import)}
+    return helper.make_model(graph, opset_imports=list(opsets.values()), ir_version=student.ir_version)
+
+
+def _squashed(pixels: Tensor, side: int, resample: Resample) -> Tensor:
+    images = functional.interpolate(pixels.permute(0, 3, 1, 2).float(), (side, side), mode=resample, antialias=True)
+    return images.clamp(0, 255) / 255
+
+
+def build_graph(module: StudentGraph | TeacherGraph) -> onnx.ModelProto:
     shape = {axis: torch.export.Dim(name) for axis, name in enumerate(("batch", "height", "width"))}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
@@ -41,8 +89,8 @@ def build_graph(module: Standalone) -> onnx.ModelProto:
         program = torch.onnx.export(
             module.eval(),
             (torch.zeros(2, 99, 77, 3, dtype=torch.uint8),),
-            input_names=[INPUT],
-            output_names=list(OUTPUTS),
+            input_names=[IMAGE],
+            output_names=module.outputs,
             dynamic_shapes=[shape],
             opset_version=_OPSET,
             verbose=False,

@@ -18,9 +18,18 @@ def quantise(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, nodes = model.graph, []
     weights = {tensor.name: tensor for tensor in graph.initializer}
     ranks = {value.name: len(value.type.tensor_type.shape.dim) for value in graph.value_info}
+    # The blocks work on tokens, in three dimensions. The readout works on rows, and stays exact.
+    products = {
+        node.output[0]: weights[node.input[1]].dims
+        for node in graph.node
+        if node.op_type == "MatMul" and node.input[1] in weights and ranks.get(node.input[0]) == 3
+    }
+    if not products:
+        return model
+    # Rounding the first block's widest activations costs a third of all the error.
+    products.pop(next((name for name, (rows, columns) in products.items() if rows > columns), ""), None)
     for node in graph.node:
-        # The blocks work on tokens, in three dimensions. The readout works on rows, and stays exact.
-        if node.op_type != "MatMul" or node.input[1] not in weights or ranks.get(node.input[0]) != 3:
+        if node.output[0] not in products:
             nodes.append(node)
             continue
         tensor = weights[node.input[1]]

@@ -1,6 +1,7 @@
-"""Labels for free: store crops in which a catalogue photo's artwork is found, point for point.
+"""The artwork as a witness: whether a catalogue photo's print shows in a store crop, point for point.
 
-A pack's face is flat, so its SIFT points agree with the catalogue's under one homography, and hardly ever by chance.
+A pack's face is flat, so SIFT points align the crop with the photo. They prove nothing, since they are grey and
+look-alikes share a logo. The aligned pictures are then compared all over, in pattern and in colour.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -14,63 +15,96 @@ from retail_uda.photos.training_data import TrainingData
 from retail_uda.progress import progress_bar
 
 _POINTS = 400
-_MOST_REFERENCES = 1500
-_SHORTLIST = 8
-_FEWEST_INLIERS = 8
-# Look-alikes share a logo, so the best product must clearly beat the next.
-_LEAD = 1.4
-# One word that two packs share is no match.
-_LEAST_COVER = 0.05
+_SHORTLIST = 6
+_FEWEST_INLIERS = 6
+_COMPARED_SIDE = 64
+_COLOUR_TOLERANCE = 0.3
+_SAME_ARTWORK = 0.4
 
 
 class Keypoints(NamedTuple):
     places: np.ndarray
+    """As shares of the picture's width and height."""
     descriptors: np.ndarray
+    size: np.ndarray
 
 
-def match_artwork(data: TrainingData, threads: int) -> np.ndarray:
-    """Each crop's product, or -1."""
-    per_product = max(1, _MOST_REFERENCES // len(data.products))
-    rows = np.concatenate([own[:: -(-len(own) // per_product)] for own in data.rows_by_product])
+def match_artwork(data: TrainingData, crops: np.ndarray, suggested: np.ndarray, threads: int) -> np.ndarray:
+    """For these crops and each product, the share of its artwork that shows. `suggested` ranks the references."""
+    products = data.labels[data.references]
 
-    def catalogue_points(row: int) -> Keypoints:
+    def reference(row: int) -> tuple[Keypoints, Pixels]:
         product = data.cut_out(row)
-        return _keypoints(product.pixels, product.aspect, 224)
+        return _keypoints(product.pixels, product.aspect, 224), _small(product.pixels)
+
+    def match(number: int) -> np.ndarray:
+        pixels, shares = data.crop(crops[number]), np.zeros(len(data.products), np.float32)
+        points = _keypoints(pixels, data.crop_aspect(crops[number]), 256)
+        layer = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+        for row in {*index.shortlist(points), *np.argsort(-suggested[number], kind="stable")[:_SHORTLIST]}:
+            if (homography := _alignment(references[row], points)) is not None:
+                shares[products[row]] = max(shares[products[row]], agreement(faces[row], _warped(layer, homography)))
+        return shares
 
     # OpenCV lets go of the interpreter lock.
     with ThreadPoolExecutor(threads) as pool:
-        matcher = _Matcher(list(pool.map(catalogue_points, rows)), data.labels[rows])
-        crops = range(data.crop_count)
-        found = pool.map(lambda row: matcher.find(_keypoints(data.crop(row), data.crop_aspect(row), 256)), crops)
-        return np.array(list(progress_bar(found, desc="Matching artwork", total=len(crops))), dtype=np.int64)
+        references, faces = zip(*pool.map(reference, data.references), strict=True)
+        index = _Index(references)
+        found = pool.map(match, range(len(crops)))
+        return np.array(list(progress_bar(found, desc="Matching artwork", total=len(crops))))
 
 
-class _Matcher:
-    def __init__(self, references: list[Keypoints], products: np.ndarray) -> None:
-        self.products = products
-        self.places = [reference.places for reference in references]
-        counts = [len(places) for places in self.places]
-        self.owners = np.repeat(np.arange(len(references)), counts)
+def share_artwork(data: TrainingData, one: int, other: int) -> bool:
+    """Whether two products have a catalogue photo each that shows the same print in the same place."""
+    rows = (data.references[data.labels[data.references] == product] for product in (one, other))
+    ours, theirs = ([_small(data.cut_out(row).pixels) for row in own] for own in rows)
+    return any(agreement(face, seen) >= _SAME_ARTWORK for face in ours for seen in theirs)
+
+
+def agreement(face: Pixels, seen: Pixels) -> float:
+    """The share of a face's print that an aligned picture repeats in pattern and colour. Both are RGBA."""
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values, (0, 0), 2.5)
+
+    inside = face[..., 3] > 250
+    if not (both := inside & (seen[..., 3] > 250)).any():
+        return 0.0
+    ours, theirs = (cv2.GaussianBlur(picture[..., :3] / np.float32(255), (0, 0), 0.6) for picture in (face, seen))
+    our_grey, their_grey = ours.mean(axis=2), theirs.mean(axis=2)
+    our_mean, their_mean = nearby(our_grey), nearby(their_grey)
+    our_variance = (nearby(our_grey**2) - our_mean**2).clip(0)
+    their_variance = (nearby(their_grey**2) - their_mean**2).clip(0)
+    covariance = nearby(our_grey * their_grey) - our_mean * their_mean
+    pattern = (covariance / np.sqrt((our_variance + 2e-4) * (their_variance + 1e-4))).clip(0, 1) ** 2 * both
+    printed = np.minimum(np.sqrt(our_variance) / 0.08, 1) * inside
+
+    exposure = np.percentile(our_grey[inside], 95) / max(np.percentile(their_grey[both], 95), 0.1)
+    shift = np.log((theirs * exposure + 0.06) / (ours + 0.06))
+    shift -= shift.mean(axis=2, keepdims=True)
+    # What the colours are shifted by wherever the pattern fits is the store's lamps.
+    lamp = np.average(shift, axis=(0, 1), weights=printed * pattern**2 + 1e-12)
+    colour = np.exp(-(((shift - lamp) / _COLOUR_TOLERANCE) ** 2).sum(axis=2))
+    return float((printed * pattern * colour).sum() / (printed.sum() + 1e-6))
+
+
+class _Index:
+    """Near neighbours among all references' points vote for a shortlist, at a cost that hardly grows with the range."""
+
+    def __init__(self, references: tuple[Keypoints, ...]) -> None:
+        self.owners = np.repeat(np.arange(len(references)), [len(reference.places) for reference in references])
         # The index points into this array, and does not keep it alive.
         self.descriptors = np.concatenate([reference.descriptors for reference in references])
-        self.by_reference = np.split(self.descriptors, np.cumsum(counts)[:-1])
         cv2.setRNGSeed(0)
         enough = len(self.descriptors) > 2 * _SHORTLIST
         self.index = cv2.flann_Index(self.descriptors, {"algorithm": 1, "trees": 4}) if enough else None
 
-    def find(self, crop: Keypoints) -> int:
+    def shortlist(self, crop: Keypoints) -> list[int]:
         if self.index is None or len(crop.places) < _FEWEST_INLIERS:
-            return -1
-        # Near neighbours vote for a shortlist, so that the cost does not grow with the range.
+            return []
         nearest, distances = self.index.knnSearch(crop.descriptors, _SHORTLIST, params={"checks": 48})
         votes = np.bincount(self.owners[nearest].ravel(), (distances[:, -1:] - distances).ravel() ** 2)
-        inliers: dict[int, int] = {}
-        for reference in np.argsort(-votes, kind="stable")[:_SHORTLIST]:
-            product = int(self.products[reference])
-            count = _count_inliers(Keypoints(self.places[reference], self.by_reference[reference]), crop)
-            inliers[product] = max(count, inliers.get(product, 0))
-        best, second, *_ = *sorted(inliers.values(), reverse=True), 0
-        return max(inliers, key=inliers.__getitem__) if best >= max(_FEWEST_INLIERS, _LEAD * second) else -1
+        return np.argsort(-votes, kind="stable")[:_SHORTLIST].tolist()
 
 
 def _keypoints(pixels: Pixels, aspect: float, longest: int) -> Keypoints:
@@ -78,27 +112,38 @@ def _keypoints(pixels: Pixels, aspect: float, longest: int) -> Keypoints:
     grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
     grey = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX)
     points, descriptors = cv2.SIFT_create(_POINTS, contrastThreshold=0.02).detectAndCompute(grey, None)
-    if descriptors is None:
-        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.float32))
+    if not points:
+        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.float32), size)
     # RootSIFT: unit vectors whose dot product is the Hellinger kernel.
     descriptors = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-9))
-    return Keypoints(cv2.KeyPoint_convert(points), descriptors)
+    return Keypoints(cv2.KeyPoint_convert(points) / size, descriptors, size)
 
 
-def _count_inliers(reference: Keypoints, crop: Keypoints) -> int:
-    if len(reference.places) < _FEWEST_INLIERS:
-        return 0
+def _alignment(reference: Keypoints, crop: Keypoints) -> np.ndarray | None:
+    """The homography from the reference to the crop, both as unit squares."""
+    if min(len(reference.places), len(crop.places)) < _FEWEST_INLIERS:
+        return None
     alike = cv2.gemm(reference.descriptors, crop.descriptors, 1, None, 0, flags=cv2.GEMM_2_T)
     rows, partners = np.arange(len(alike)), alike.argmax(axis=1)
     nearest = 1 - alike[rows, partners]
     alike[rows, partners] = -1
-    distinct = nearest < 0.7 * (1 - alike.max(axis=1))
+    distinct = nearest < 0.75 * (1 - alike.max(axis=1))
     partners, first = np.unique(partners[distinct], return_index=True)
-    if len(partners) < 6:
-        return 0
-    pairs = reference.places[distinct][first], crop.places[partners]
+    if len(partners) < _FEWEST_INLIERS:
+        return None
+    pairs = reference.places[distinct][first] * reference.size, crop.places[partners] * crop.size
     homography, agree = cv2.findHomography(*pairs, cv2.USAC_FAST, 4.0, maxIters=500)
-    if homography is None:
-        return 0
-    covered, whole = (cv2.contourArea(cv2.convexHull(at)) for at in (pairs[0][agree.ravel() > 0], reference.places))
-    return int(agree.sum()) if covered >= _LEAST_COVER * whole else 0
+    if homography is None or agree.sum() < _FEWEST_INLIERS:
+        return None
+    return np.diag([*(1 / crop.size), 1]) @ homography @ np.diag([*reference.size, 1])
+
+
+def _warped(layer: Pixels, homography: np.ndarray) -> Pixels:
+    side = 2 * _COMPARED_SIDE  # Shrinking afterwards keeps fine print from aliasing.
+    in_pixels = np.diag([len(layer), len(layer), 1]) @ homography @ np.diag([1 / side, 1 / side, 1])
+    warped = cv2.warpPerspective(layer, in_pixels, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
+    return _small(warped)
+
+
+def _small(picture: Pixels) -> Pixels:
+    return cv2.resize(picture, (_COMPARED_SIDE,) * 2, interpolation=cv2.INTER_AREA)

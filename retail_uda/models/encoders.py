@@ -1,36 +1,38 @@
-"""Encoders: what training and export need from a timm backbone."""
+"""What training and export need from a timm backbone, and the encoder that serves any of them."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, Protocol
 
 import torch
-from timm.layers import Attention
 from timm.models import VisionTransformer, group_parameters
-from timm.models.vision_transformer import Block
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
-# A CPU is fastest while one layer's activations fit its cache.
-_VALUES_PER_CPU_CHUNK = 700_000
-# A block keeps about this many tensors of its tokens' size for the backward pass.
-_TENSORS_PER_BLOCK = 20
-# What matches neither, such as the final norm, is the top layer.
-_LAYERS = {"stem": r"^(?:\w+_token|pos_embed|patch_embed|norm_pre)", "blocks": r"^blocks\.(\d+)"}
+from retail_uda.models.vit import VitEncoder
+
+_STAGES = 4
+# A CNN keeps about this many tensors of each stage's size for the backward pass.
+_TENSORS_PER_STAGE = 60
 
 
 class Encoder(Protocol):
     """Turns normalised images into features."""
 
+    backbone: Any
     width: int
+    parts: tuple[int, ...]
+    """The widths of a descriptor's parts. The first is the feature."""
     checkpointing: bool
+    pace: float
+    """How much faster than a ViT it can learn under AdamW."""
 
     def __call__(self, images: Tensor) -> Tensor:
         """The feature that a head reads."""
 
     def descriptors(self, images: Tensor) -> Tensor:
-        """The feature, followed by earlier layers' means. The gallery is built on these."""
+        """The feature, followed by the means of earlier layers. The gallery is built on these.
+
+        Training strips the feature of all but what tells the known products apart. The earlier layers keep the
+        colours and print that tell a new product from its look-alike.
+        """
 
     def parameter_groups(self) -> dict[Tensor, int]:
         """How many layers below the top each parameter lies."""
@@ -41,80 +43,48 @@ class Encoder(Protocol):
         """About how many values one image keeps for the backward pass."""
 
 
-class VitEncoder(nn.Module):
-    """Runs a ViT in stages, so that tokens can be copied between blocks and needless work left out."""
+def encoder_for(backbone: nn.Module, side: int) -> Encoder:
+    return VitEncoder(backbone) if type(backbone) is VisionTransformer else StagedEncoder(backbone, side)
 
-    def __init__(self, vit: VisionTransformer) -> None:
+
+class StagedEncoder(nn.Module):
+    """Any timm model that can hand out its stages' feature maps, such as a CNN."""
+
+    pace = 5.0
+
+    def __init__(self, backbone: Any, side: int) -> None:
         super().__init__()
-        self.vit = vit
-        self.width: int = vit.head_hidden_size
-        self.depth = len(vit.blocks)
-        self.checkpointing = False
-        last = vit.blocks[-1]
-        plain = type(last) is Block and type(last.attn) is Attention and last.attn.gate is None
-        self._class_token_suffices = plain and vit.global_pool == "token"
+        self.backbone, self.side = backbone.to(memory_format=torch.channels_last), side
+        self._stages = [*backbone.feature_info][-_STAGES:]
+        self.width: int = backbone.head_hidden_size
+        self.parts: tuple[int, ...] = (self.width, *(stage["num_chs"] for stage in self._stages))
+        self._checkpointing = False
+
+    @property
+    def checkpointing(self) -> bool:
+        return self._checkpointing
+
+    @checkpointing.setter
+    def checkpointing(self, on: bool) -> None:
+        if on != self._checkpointing:
+            self.backbone.set_grad_checkpointing(on)
+        self._checkpointing = on
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.finish(self.tokenise(images))
-
-    def parameter_groups(self) -> dict[Tensor, int]:
-        groups = group_parameters(self.vit, _LAYERS, return_values=True)
-        return {weight: self.depth + 1 - layer for layer, weights in groups.items() for weight in weights}
-
-    def compile_blocks(self) -> None:
-        for block in self.vit.blocks:
-            block.compile()
-
-    def activations(self) -> int:
-        return self.vit.patch_embed.num_patches * self.width * self.depth * _TENSORS_PER_BLOCK
-
-    def tokenise(self, images: Tensor) -> Tensor:
-        return self.vit.norm_pre(self.vit._pos_embed(self.vit.patch_embed(images)))
-
-    def advance(self, tokens: Tensor, stop: int, start: int = 0) -> Tensor:
-        """The tokens as they enter block `stop`."""
-        return self._in_chunks(partial(self._run_blocks, start=start, stop=stop), tokens)
+        return self.backbone.forward_head(self.backbone.forward_features(images), pre_logits=True)
 
     def descriptors(self, images: Tensor) -> Tensor:
-        """The feature, followed by the mean patch token at each quarter of the depth.
+        last, maps = self.backbone.forward_intermediates(images, indices=len(self._stages))
+        feature = self.backbone.forward_head(last, pre_logits=True)
+        return torch.cat([feature.float(), *(stage.float().mean((2, 3)) for stage in maps)], dim=1)
 
-        Training strips the feature of all but what tells the known products apart. The earlier tokens keep the
-        colours and print that tell a new product from its look-alike.
-        """
-        tokens, start, means = self.tokenise(images), 0, []
-        for stop in (self.depth * quarter // 4 for quarter in (1, 2, 3)):
-            tokens, start = self.advance(tokens, stop, start), stop
-            means.append(tokens[:, self.vit.num_prefix_tokens :].float().mean(1))
-        return torch.cat([self.finish(tokens, start).float(), *means], dim=1)
+    def parameter_groups(self) -> dict[Tensor, int]:
+        groups = group_parameters(self.backbone, self.backbone.group_matcher(), return_values=True)
+        return {weight: max(groups) - layer for layer, weights in groups.items() for weight in weights}
 
-    def finish(self, tokens: Tensor, start: int = 0) -> Tensor:
-        """The feature, from the tokens that enter block `start`."""
-        return self._in_chunks(partial(self._finish, start=start), tokens)
+    def compile_blocks(self) -> None:
+        """Nothing: a small CNN on a GPU waits for its loader, not for its kernels."""
 
-    def _finish(self, tokens: Tensor, start: int) -> Tensor:
-        tokens = self._run_blocks(tokens, start, self.depth - 1)
-        last = self.vit.blocks[-1]
-        tokens = _class_token_only(last, tokens) if self._class_token_suffices else last(tokens)
-        return self.vit.forward_head(self.vit.norm(tokens), pre_logits=True)
-
-    def _run_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
-        for block in list(self.vit.blocks)[start:stop]:
-            recompute = self.checkpointing and torch.is_grad_enabled()
-            tokens = checkpoint(block, tokens, use_reentrant=False) if recompute else block(tokens)
-        return tokens
-
-    def _in_chunks(self, run: Callable[[Tensor], Tensor], tokens: Tensor) -> Tensor:
-        if tokens.device.type != "cpu" or torch.compiler.is_exporting():
-            return run(tokens)
-        chunks = -(-tokens.numel() // _VALUES_PER_CPU_CHUNK)
-        return torch.cat([run(chunk) for chunk in tokens.chunk(chunks)])
-
-
-def _class_token_only(block: Any, tokens: Tensor) -> Tensor:
-    """The block's output for the class token, which is all that the head reads. Exact, and a twelfth less work."""
-    attention = block.attn
-    heads = attention.qkv(block.norm1(tokens)).unflatten(-1, (3, attention.num_heads, -1))
-    query, key, value = heads.permute(2, 0, 3, 1, 4).unbind()
-    mixed = functional.scaled_dot_product_attention(attention.q_norm(query[:, :, :1]), attention.k_norm(key), value)
-    token = tokens[:, :1] + block.ls1(attention.proj(attention.norm(mixed.transpose(1, 2).flatten(2))))
-    return token + block.ls2(block.mlp(block.norm2(token)))
+    def activations(self) -> int:
+        sizes = (stage["num_chs"] * (self.side // stage["reduction"]) ** 2 for stage in self._stages)
+        return _TENSORS_PER_STAGE * sum(sizes)

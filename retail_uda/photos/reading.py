@@ -65,6 +65,12 @@ def squash(image: Image.Image, side: int, resample: Resample = "bicubic") -> Pix
     return np.asarray(image.resize((side, side), _FILTERS[resample], reducing_gap=3.0))
 
 
+def is_grey(pixels: Pixels) -> bool:
+    """Whether a camera without colour took it. A sensor's noise gives even a grey thing some."""
+    sample = pixels[::8, ::8]
+    return bool((sample.max(axis=2) - sample.min(axis=2)).max() <= 2)
+
+
 def count_pixels(content: bytes) -> int:
     """How many pixels a file would decode to, from its header alone."""
     try:

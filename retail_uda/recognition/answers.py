@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from retail_uda.recognition.decision import Scores, Status, decide
+from retail_uda.recognition.decision import GREY_TRUST, Scores, Status, decide
 from retail_uda.recognition.model_file import ModelInfo
 
 CANDIDATES = 3
+GREY_CAMERA = (
+    "This photo has no colour, and the model learnt from colour photos, so it is never rung up. "
+    "Use a colour camera, or train on this camera's crops."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Result:
     model: str
     details: dict[str, str] = field(default_factory=dict)
     """The product's other columns in `products.csv`."""
+    note: str = ""
+    """What is wrong with the photo, in words. Usually empty."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,12 +58,16 @@ def answers(scores: Scores, info: ModelInfo, on_sale: np.ndarray) -> list[Result
 
     results = []
     rows = zip(
-        scores.probabilities, scores.confidences, decide(scores, info.calibration, on_sale).tolist(), strict=True
+        scores.probabilities,
+        scores.confidences,
+        scores.trust,
+        decide(scores, info.calibration, on_sale).tolist(),
+        strict=True,
     )
-    for probabilities, confidences, status in rows:
+    for probabilities, confidences, trust, status in rows:
         order = np.argsort(-probabilities, kind="stable")
         best = candidate(order[0], confidences)
         offered = [candidate(column, confidences) for column in order[on_sale[order]][:CANDIDATES]]
-        details = details_of(best.product, info)
-        results.append(Result(best.product, best.confidence, status, offered, best.name, info.id, details))
+        details, note = details_of(best.product, info), GREY_CAMERA if trust < 1.5 * GREY_TRUST else ""
+        results.append(Result(best.product, best.confidence, status, offered, best.name, info.id, details, note))
     return results

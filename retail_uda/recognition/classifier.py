@@ -14,12 +14,16 @@ import numpy as np
 from PIL import Image
 
 from retail_uda.errors import PhotoError, UserError
+from retail_uda.ids import product_id
 from retail_uda.photos.reading import Photo, Pixels, read_square
 from retail_uda.recognition.answers import Result, answers
 from retail_uda.recognition.background_runtime import open_in_background
+from retail_uda.recognition.checking import Check, verdict
+from retail_uda.recognition.decision import Scores
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.products import Products
 from retail_uda.recognition.range import LiveRange
+from retail_uda.recognition.review import Review
 from retail_uda.recognition.runtime import Device, Runtime
 from retail_uda.recognition.scoring import score_crops
 from retail_uda.shop.folder import Shop
@@ -58,10 +62,12 @@ class Classifier:
         self._runtime = (open_in_background if replaces or not wait else Runtime)(self.path, device)
         self.device = self._runtime.device
         self.shop = Shop.of_model(self.path, shop, self._runtime.info.shop)
-        earlier = replaces._range if replaces else None
-        self._range: LiveRange = LiveRange(self._runtime, self.shop, wait=wait, replaces=earlier)
-        self.products = Products(self._range)
+        earlier = replaces.live if replaces else None
+        self.live: LiveRange = LiveRange(self._runtime, self.shop, wait=wait, replaces=earlier)
+        self.products = Products(self.live)
         """List, enrol, rename and remove products, and undo any of that."""
+        self.review = Review(self.live)
+        """Ask about groups of store crops, and answer."""
         log.info(
             "Model %s runs on %s%s.",
             self.info.id,
@@ -72,7 +78,7 @@ class Classifier:
     @property
     def info(self) -> ModelInfo:
         """The model's products and thresholds, with the shop's changes as of now."""
-        return self._range.current().info
+        return self.live.current().info
 
     def predict(
         self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
@@ -103,12 +109,24 @@ class Classifier:
 
         >>> classifier.fuse([first_frame, second_frame, third_frame]).product  # doctest: +SKIP
         """
-        batches = self._decoded(frames, bgr, _BATCH, _is_listed(frames))
-        if not (squares := [_or_raise(pixels) for batch in batches for pixels in batch]):
-            raise UserError("There are no frames to fuse.")
-        current = self._range.current()
-        scores = score_crops(self._runtime, current.info, squares).fused()
-        return answers(scores, current.info, current.on_sale(only))[0]
+        current = self.live.current()
+        return answers(self._fused(frames, bgr, current.info), current.info, current.on_sale(only))[0]
+
+    def check(self, photos: Iterable[Photo], *, product: str, bgr: bool = False) -> Check:
+        """Whether these frames of one item show the product that was scanned.
+
+        >>> classifier.check(["crop.jpg"], product="007").verdict  # doctest: +SKIP
+        'match'
+        """
+        current, product = self.live.current(), product_id(product)
+        if product not in current.products:
+            raise UserError(f"There is no product '{product}'.")
+        info = current.info
+        scores = self._fused(photos, bgr, info)
+        [seen] = answers(scores, info, current.on_sale())
+        if current.behind or seen.note or product not in info.products:
+            return Check("unsure", product, seen)
+        return Check(verdict(scores, info.products.index(product), info.calibration), product, seen)
 
     def enrol(
         self,
@@ -135,14 +153,20 @@ class Classifier:
         """A pickled classifier opens its model and shop again, as a pool of processes needs."""
         return type(self), (self.path.absolute(), self.device, self.shop.folder)
 
+    def _fused(self, frames: Iterable[Photo], bgr: bool, info: ModelInfo) -> Scores:
+        batches = self._decoded(frames, bgr, _BATCH, _is_listed(frames))
+        if not (squares := [_or_raise(pixels) for batch in batches for pixels in batch]):
+            raise UserError("There are no frames to fuse.")
+        return score_crops(self._runtime, info, squares).fused()
+
     def _answers(
         self, photos: Iterable[Photo], bgr: bool, only: Collection[str] | None, size: int, at_rest: bool
     ) -> Iterator[Result | PhotoError]:
-        current = self._range.current()
+        current = self.live.current()
         on_sale = current.on_sale(only)
         for batch in self._decoded(photos, bgr, size, at_rest):
             # A camera's stream lasts all day, and the range changes meanwhile.
-            if (latest := self._range.current()) is not current:
+            if (latest := self.live.current()) is not current:
                 current, on_sale = latest, latest.on_sale(only)
             readable = [pixels for pixels in batch if not isinstance(pixels, PhotoError)]
             results = iter(

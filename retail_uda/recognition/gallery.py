@@ -1,48 +1,122 @@
-"""The prototypes that a crop's embedding is compared with."""
+"""The prototypes that a crop's embedding is compared with: catalogue photos, groups of store crops, enrolments."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 
+NOBODY = -1
+"""The owner of crops that show none of the products."""
+VOUCHED, FOR_THE_TEACHER, GUESSED = -1.0, 0.0, 9.0
+"""Bars. Every crop clears the first, and none the last. Where there is a teacher, it judges any above the first."""
+# How far one photo's embedding lies from its product's mean, as a squared share of that mean's length.
 _SCATTER = 0.7
-"""How far one photo's embedding lies from its product's mean, as a squared share of that mean's length."""
+# A crop must resemble an enrolled product nearly as much as that product's own photos resemble each other.
+_ENROLLED_BAR, _LIKENESS_OF_ONE_PHOTO, _HIGHEST_LIKENESS = 0.8, 0.65, 0.9
+_FOLLOWS_FROM = 0.5
 
 
 @dataclass(frozen=True)
 class Gallery:
     prototypes: np.ndarray
-    """Typical embeddings, one a row."""
-    owners: list[int]
-    """The column of the product that each prototype belongs to."""
+    """Typical embeddings, one a row: the student's, followed by the teacher's where the model has one."""
+    owners: np.ndarray
+    """The column of the product that each prototype belongs to, or `NOBODY`."""
+    bars: np.ndarray
+    """The similarity from which each prototype may ring up its product."""
+    groups: list[str]
+    """The group of store crops that each prototype stands for. Empty for the others."""
+    student_width: int
 
     @property
     def width(self) -> int:
-        """The length of an embedding."""
         return self.prototypes.shape[1]
 
-    def similarities(self, embeddings: Any, xp: ModuleType = np) -> Any:
-        """The cosine to each product's nearest prototype. `xp` is NumPy or torch."""
-        prototypes, table = (xp.asarray(values, device=embeddings.device) for values in (self.prototypes, self._table))
-        return xp.amax((embeddings @ prototypes.T)[:, table], axis=2)
+    def student_similarities(self, embeddings: np.ndarray) -> np.ndarray:
+        """The cosine to each prototype."""
+        return embeddings @ self._student.T
+
+    def teacher_similarities(self, embeddings: np.ndarray) -> np.ndarray:
+        return embeddings @ self._teacher.T
+
+    def by_product(self, similarities: np.ndarray) -> np.ndarray:
+        """The similarity of each product's nearest prototype, and in a last column that of nobody's."""
+        order, owners, starts = self._by_owner
+        nearest = np.full((len(similarities), self._columns + 1), -1, np.float32)
+        nearest[:, owners] = np.maximum.reduceat(similarities[:, order], starts, axis=1)
+        return nearest
+
+    def nearest_of(self, similarities: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """For each crop, the row of its product's nearest prototype."""
+        return np.where(self.owners == columns[:, None], similarities, -np.inf).argmax(axis=1)
 
     def with_enrolled(self, enrolled: Mapping[int, Sequence[np.ndarray]]) -> "Gallery":
         """With a prototype more for each column, from the embeddings of its photos."""
-        added = []
-        for embeddings in enrolled.values():
-            mean = np.mean(embeddings, axis=0)
-            # The mean of a few photos points a little off the product's true direction, which lowers every cosine.
-            added.append(mean / np.linalg.norm(mean) * (1 + _SCATTER / len(embeddings)) ** 0.5)
-        return Gallery(np.vstack([self.prototypes, *added]), [*self.owners, *enrolled]) if added else self
+        if not enrolled:
+            return self
+        prototypes, bars = zip(*(self._enrolled(np.array(own)) for own in enrolled.values()), strict=True)
+        return replace(
+            self,
+            prototypes=np.vstack([self.prototypes, *prototypes], dtype=np.float32),
+            owners=np.concatenate([self.owners, list(enrolled)]),
+            bars=np.concatenate([self.bars, bars]),
+            groups=self.groups + [""] * len(enrolled),
+        )
+
+    def with_answers(self, answers: Mapping[str, int], undone: Collection[str] = ()) -> "Gallery":
+        """Staff have said whose these groups are. Like groups under the same wrong guess follow, still as guesses.
+
+        An answer that the gallery holds already, and that has been `undone`, is only a guess again.
+        """
+        if not answers and not undone:
+            return self
+        rows = [row for row, group in enumerate(self.groups) if group in answers]
+        owners, bars = self.owners.copy(), np.where([group in undone for group in self.groups], GUESSED, self.bars)
+        owners[rows], bars[rows] = [answers[self.groups[row]] for row in rows], VOUCHED
+        looks = 1 + (self.width > self.student_width)
+        for guess in np.unique(self.owners[owners != self.owners]):
+            taken_for_it = (self.owners == guess) & self._is_group
+            known, guessed = (np.flatnonzero(taken_for_it & (bars == bar)) for bar in (VOUCHED, GUESSED))
+            alike = self.prototypes[guessed] @ self.prototypes[known].T / looks
+            nearest = owners[known[alike.argmax(axis=1)]]
+            # One answer may be about a stray crop. The same correction twice is a pattern.
+            follows = (alike.max(axis=1) >= _FOLLOWS_FROM) & ((nearest[:, None] == owners[known]).sum(axis=1) > 1)
+            owners[guessed[follows]] = nearest[follows]
+        return replace(self, owners=owners, bars=bars)
+
+    def _enrolled(self, embeddings: np.ndarray) -> tuple[np.ndarray, float]:
+        count = len(embeddings)
+        looks = [look for look in np.hsplit(embeddings, [self.student_width]) if look.size]
+        # The mean of a few photos points a little off the product's true direction, which lowers every cosine.
+        length = (1 + _SCATTER / count) ** 0.5
+        likeness = _LIKENESS_OF_ONE_PHOTO
+        if count > 1:
+            others = looks[-1].sum(axis=0) - looks[-1]
+            likeness = min(float((unit(looks[-1]) * unit(others)).sum(axis=1).mean()), _HIGHEST_LIKENESS)
+        return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), length * _ENROLLED_BAR * likeness
 
     @cached_property
-    def _table(self) -> np.ndarray:
-        """Each product's rows among the prototypes, repeated to one length."""
-        rows: list[list[int]] = [[] for _ in range(max(self.owners) + 1)]
-        for row, owner in enumerate(self.owners):
-            rows[owner].append(row)
-        most = max(map(len, rows))
-        return np.array([(own * most)[:most] for own in rows])
+    def _student(self) -> np.ndarray:
+        return np.ascontiguousarray(self.prototypes[:, : self.student_width])
+
+    @cached_property
+    def _teacher(self) -> np.ndarray:
+        return self.prototypes[:, self.student_width :]
+
+    @cached_property
+    def _is_group(self) -> np.ndarray:
+        return np.array([bool(group) for group in self.groups])
+
+    @cached_property
+    def _columns(self) -> int:
+        return int(self.owners.max()) + 1
+
+    @cached_property
+    def _by_owner(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        order = np.argsort(self.owners, kind="stable")
+        return order, *np.unique(self.owners[order], return_index=True)
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-9)

@@ -3,20 +3,20 @@
 import base64
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
 from retail_uda.errors import UserError, check_format
 from retail_uda.photos.reading import Resample
-from retail_uda.recognition.decision import Calibration
-from retail_uda.recognition.gallery import Gallery
+from retail_uda.recognition.decision import Calibration, Curve
+from retail_uda.recognition.gallery import VOUCHED, Gallery
 from retail_uda.shop.decisions import Decisions, by_topic
 from retail_uda.shop.product_table import ProductTable
 
-MODEL_FORMAT = 1
-INPUT, OUTPUTS = "image", ("probabilities", "embedding", "familiarity")
+MODEL_FORMAT = 2
+IMAGE, SECOND_LOOK, EMBEDDING, PROBABILITIES = "image", "second_look", "embedding", "probabilities"
 _INFO, _PROTOTYPES, _PICTURES = "retail_uda", "retail_uda.prototypes", "retail_uda.pictures"
 
 
@@ -24,12 +24,18 @@ _INFO, _PROTOTYPES, _PICTURES = "retail_uda", "retail_uda.prototypes", "retail_u
 class ModelInfo:
     id: str
     products: list[str]
-    """The product of each column of `probabilities`."""
+    """The product of each column."""
     side: int
-    """The graph squashes a photo to this side. A caller may do so first."""
+    """The largest square that the graph squashes a photo to. A caller may do so first."""
+    student_side: int
+    """The square of a first look."""
     resample: Resample
     calibration: Calibration
     gallery: Gallery
+    head: bool = False
+    """Whether the probabilities come from the graph, as a published method's do, and not from the gallery."""
+    colour: bool = False
+    """Whether the model relies on colour, having learnt from a colour camera."""
     details: ProductTable = field(default_factory=dict)
     removed: list[str] = field(default_factory=list)
     """Products that the model still tells apart, and answers `unknown` for."""
@@ -55,12 +61,13 @@ class ModelInfo:
         return self.network or self.id
 
     def to_metadata(self) -> dict[str, str]:
-        info: dict[str, Any] = asdict(replace(self, decisions={})) | {"decisions": list(self.decisions.values())}
-        prototypes, pictures = info.pop("gallery")["prototypes"], info.pop("pictures")
-        info["prototype_products"] = self.gallery.owners
+        gallery = self.gallery
+        info: dict[str, Any] = vars(self) | {"calibration": asdict(self.calibration)}
+        info |= {"decisions": list(self.decisions.values()), "gallery": gallery_facts(gallery)}
+        pictures = info.pop("pictures")
         return {
             _INFO: json.dumps({"format": MODEL_FORMAT} | info),
-            _PROTOTYPES: base64.b64encode(prototypes.astype("<f4").tobytes()).decode(),
+            _PROTOTYPES: base64.b64encode(gallery.prototypes.astype("<f2").tobytes()).decode(),
             _PICTURES: json.dumps(pictures),
         }
 
@@ -70,14 +77,44 @@ class ModelInfo:
             raise UserError(f"'{path}' is an ONNX model, but not one that retail-uda made.")
         try:
             info = json.loads(metadata[_INFO])
-            check_format(info.pop("format"), MODEL_FORMAT, f"'{path}'")
-            prototypes = np.frombuffer(base64.b64decode(metadata[_PROTOTYPES]), "<f4")
-            owners = info.pop("prototype_products")
-            info["gallery"] = Gallery(prototypes.reshape(len(owners), -1), owners)
-            info["calibration"] = Calibration(**info["calibration"])
+            check_format(stored_format := info.pop("format"), MODEL_FORMAT, f"'{path}'")
+            prototypes = np.frombuffer(base64.b64decode(metadata[_PROTOTYPES]), "<f4" if stored_format == 1 else "<f2")
+            if stored_format == 1:
+                info |= from_format_1(info["calibration"], info.pop("prototype_products"), prototypes.size)
+                info |= {"student_side": info["side"], "head": True}
+            info["gallery"] = read_gallery(info["gallery"], prototypes)
+            info["calibration"] = read_calibration(info["calibration"])
             info["decisions"] = by_topic(info.get("decisions", ()))
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:
             raise
         except (ValueError, KeyError, TypeError):
             raise UserError(f"The metadata of '{path}' is damaged. Copy or export the model again.") from None
+
+
+def gallery_facts(gallery: Gallery) -> dict[str, Any]:
+    """All but the prototypes, as JSON values."""
+    facts = {"owners": gallery.owners.tolist(), "bars": gallery.bars.tolist(), "groups": gallery.groups}
+    return facts | {"student_width": gallery.student_width}
+
+
+def read_gallery(facts: Mapping[str, Any], prototypes: np.ndarray) -> Gallery:
+    owners, bars = np.array(facts["owners"]), np.array(facts["bars"])
+    rows = prototypes.astype(np.float32).reshape(len(owners), -1)
+    return Gallery(rows, owners, bars, facts["groups"], facts["student_width"])
+
+
+def read_calibration(stored: Mapping[str, Any]) -> Calibration:
+    curves = {look: stored[look] and Curve(**stored[look]) for look in ("student", "teacher")}
+    return Calibration(**{**stored, **curves})
+
+
+def from_format_1(calibration: Mapping[str, float], owners: list[int], values: int) -> dict[str, Any]:
+    """It had one look, and trusted every prototype. `values` is how many numbers the prototypes hold."""
+    curve = {"midpoint": calibration["midpoint"], "slope": calibration["slope"], "lead": 1.0}
+    rows = {"owners": owners, "bars": [VOUCHED] * len(owners), "groups": [""] * len(owners)}
+    return {
+        "calibration": {key: calibration[key] for key in ("scale", "accept", "known")}
+        | {"student": curve, "teacher": None},
+        "gallery": rows | {"student_width": values // len(owners)},
+    }

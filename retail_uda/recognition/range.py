@@ -14,6 +14,7 @@ from retail_uda.errors import UserError
 from retail_uda.ids import product_id
 from retail_uda.photos.folders import require_known
 from retail_uda.recognition.embeddings import Embeddings
+from retail_uda.recognition.gallery import NOBODY, Gallery
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.overlay import Enrolled, Overlay, Photos
 from retail_uda.recognition.runtime import Runtime
@@ -86,6 +87,7 @@ class LiveRange:
         self._lock, self._working = threading.RLock(), False
         self._overlay = Overlay(model, model)
         self._enrolled = self._none_enrolled = Enrolled({}, model.products, model.gallery)
+        self._answered: tuple[Enrolled | None, object, Gallery] = None, None, model.gallery
         self._bookmark: Bookmark | None = None
         self._version: object = None
         self._more_to_read = True
@@ -192,12 +194,23 @@ class LiveRange:
     def _publish(self) -> None:
         info, enrolled = self._overlay.info, self._enrolled
         behind = self._more_to_read or self._overlay.photos != enrolled.photos
-        info = replace(info, products=enrolled.products, gallery=enrolled.gallery)
+        info = replace(info, products=enrolled.products, gallery=self._with_answers(enrolled, info.crop_labels))
         if self._withheld:
             info = replace(info, removed=sorted(self._withheld.union(info.removed)))
         if behind or (self.unreadable and not self._bookmark):
             info = replace(info, calibration=replace(info.calibration, accept=_NEVER))
         self._range = Range(info, self._overlay.ranges, behind)
+
+    def _with_answers(self, enrolled: Enrolled, labels: dict[str, str]) -> Gallery:
+        """Made again only when the gallery or the labels have changed."""
+        if self._answered[0] is not enrolled or self._answered[1] is not labels:
+            columns = {product: column for column, product in enumerate(enrolled.products)}
+            answers = {
+                group: columns.get(labels[group], NOBODY) for group in enrolled.gallery.groups if group in labels
+            }
+            undone = self.runtime.info.crop_labels.keys() - labels.keys()
+            self._answered = enrolled, labels, enrolled.gallery.with_answers(answers, undone)
+        return self._answered[2]
 
     def _withhold(self, products: Collection[str]) -> None:
         with self._lock:

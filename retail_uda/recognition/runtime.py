@@ -4,15 +4,17 @@ import ctypes
 import logging
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import onnxruntime
+from PIL import Image
 
 from retail_uda.errors import UserError
-from retail_uda.photos.reading import Pixels
-from retail_uda.recognition.model_file import INPUT, OUTPUTS, ModelInfo
+from retail_uda.photos.reading import Pixels, squash
+from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK, ModelInfo
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -38,22 +40,32 @@ class Runtime:
                 raise UserError(f"CUDA does not work here: {why_not}. Use the device cpu or auto.")
         self._open("cpu")
 
-    def run(self, pixels: Pixels) -> list[np.ndarray]:
-        """Probabilities, embeddings and familiarities."""
+    def student(self, squares: Sequence[Pixels]) -> tuple[np.ndarray, np.ndarray | None]:
+        """Embeddings, and the head's probabilities where the model has them."""
+        side = self.info.student_side
+        if len(squares[0]) != side:  # Pillow does this faster than the graph.
+            squares = [squash(Image.fromarray(square), side, self.info.resample) for square in squares]
+        embeddings, *head = self.run(squares, [EMBEDDING, PROBABILITIES][: 1 + self.info.head])
+        return embeddings, head[0] if head else None
+
+    def teacher(self, squares: Sequence[Pixels]) -> np.ndarray:
+        return self.run(squares, [EMBEDDING], second_look=True)[0]
+
+    def run(self, squares: Sequence[Pixels], outputs: list[str], second_look: bool = False) -> list[np.ndarray]:
         step = _AT_ONCE[self.device]
-        parts = [self._session.run(OUTPUTS, {INPUT: pixels[at : at + step]}) for at in range(0, len(pixels), step)]
+        look = {SECOND_LOOK: np.array(second_look)} if self.info.calibration.teacher else {}
+        parts = [
+            self._session.run(outputs, {IMAGE: np.stack(squares[at : at + step])} | look)
+            for at in range(0, len(squares), step)
+        ]
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
     def _open(self, device: Literal["cpu", "cuda"]) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # Failures are raised, and reported in our own words.
-        threads = os.environ.get("OMP_NUM_THREADS", "")
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        # Between calls, spinning threads would take the cores from whoever decodes the next photo.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [_CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
         try:
-            self._session = onnxruntime.InferenceSession(self._source(), options, providers, enable_fallback=0)
+            self._session = onnxruntime.InferenceSession(
+                self._source(), session_options(), providers, enable_fallback=0
+            )
         except OSError:
             raise
         except Exception as error:  # onnxruntime's errors share no base class.
@@ -85,7 +97,17 @@ class Runtime:
             if _CUDA not in self._session.get_providers():
                 return "its libraries did not load. Install retail-uda[cuda]"
             # Also the warm-up: the first call chooses kernels.
-            self.run(np.zeros((1, self.info.side, self.info.side, 3), np.uint8))
+            self.student([np.zeros((self.info.side, self.info.side, 3), np.uint8)])
         except Exception as error:
             return str(error).splitlines()[0]
         return None
+
+
+def session_options() -> onnxruntime.SessionOptions:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Failures are raised, and reported in our own words.
+    threads = os.environ.get("OMP_NUM_THREADS", "")
+    options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+    # Between calls, spinning threads would take the cores from whoever decodes the next photo.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options

@@ -1,32 +1,29 @@
 """A run's folder: what was asked and found (`run.json`), and its one checkpoint."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+from timm.models import VisionTransformer
 
 from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError, check_format
-from retail_uda.files import read_json, remove_partials, write_bytes, write_json
+from retail_uda.files import read_json, remove_partials, write_json
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import Architecture
-from retail_uda.models.recogniser import Readout, Recogniser
-from retail_uda.recognition.decision import Calibration
+from retail_uda.models.readout import Readout
+from retail_uda.recognition.review import GROUPS_FILE
+from retail_uda.runs.checkpoint import RUN_FORMAT, Checkpoint, read_checkpoint, write_checkpoint
 from retail_uda.shop.decisions import Decision
 from retail_uda.shop.product_table import ProductTable
 
-RUN_FORMAT = 1
-_READOUT_TENSORS = ("centre", "whitening", "prototypes")
+_DROPPED_SETTINGS = ("warm_start.rounds", "self_training.last_share")
 
 
 @dataclass(frozen=True)
@@ -63,18 +60,17 @@ class Record:
     """The shop's, and the table's later changes."""
     shop_id: str = ""
     shop_photos: ShopPhotos | None = None
+    dropped_crops: list[str] = field(default_factory=list)
+    """The digests of crops in which the run that this one starts from saw a product that has since been dropped."""
+    colour: bool | None = None
+    """Whether the store's camera sees colour. None where that is not known."""
+    begun_in_format: int = RUN_FORMAT
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    step: int
-    seconds: float
-    tensors: dict[str, Tensor]
-    readout: Readout | None = None
-    """Only a finished run has one."""
-
-    def part(self, prefix: str) -> dict[str, Tensor]:
-        return {name.removeprefix(prefix): tensor for name, tensor in self.tensors.items() if name.startswith(prefix)}
+class Finished(NamedTuple):
+    record: Record
+    network: Network
+    readout: Readout
 
 
 class RunFolder:
@@ -84,7 +80,9 @@ class RunFolder:
         self.metrics, self.tensorboard = path / "metrics.jsonl", path / "tensorboard"
         self.report, self.report_json = path / "report.md", path / "report.json"
         self.samples, self.pictures, self.cache = path / "samples", path / "pictures.json", path / "cache"
-        self.hands = self.cache / "hands.npz"
+        self.hands, self.evidence = self.cache / "hands.npz", self.cache / "evidence"
+        self.teacher, self.descriptors = path / "teacher.onnx", path / "descriptors"
+        self.groups, self.report_page, self.crops = path / GROUPS_FILE, path / "report.html", path / "recorded"
         self._record = path / "run.json"
 
     @contextmanager
@@ -113,10 +111,12 @@ class RunFolder:
         stored = read_json(self._record) if self._record.exists() else {}
         if not isinstance(stored, dict) or (stored and "format" not in stored):
             raise UserError(f"'{self._record}' was not written by retail-uda. Choose another folder.")
-        check_format(stored.pop("format", RUN_FORMAT), RUN_FORMAT, f"The run '{self.path}'")
+        check_format(stored_format := stored.pop("format", RUN_FORMAT), RUN_FORMAT, f"The run '{self.path}'")
         if not stored:
             return None
-        stored["settings"] = Settings().changed(stored["settings"])
+        stored.setdefault("begun_in_format", stored_format)
+        settings = {name: value for name, value in stored["settings"].items() if name not in _DROPPED_SETTINGS}
+        stored["settings"] = Settings().changed(settings)
         stored["architecture"] = Architecture(**stored["architecture"])
         stored["decisions"] = [Decision(*fields) for fields in stored.get("decisions", ())]
         stored["shop_photos"] = ShopPhotos(**names) if (names := stored.get("shop_photos")) else None
@@ -129,36 +129,19 @@ class RunFolder:
         return os.path.relpath(path, self.path)
 
     def read_checkpoint(self) -> Checkpoint | None:
-        if not self.checkpoint.exists():
-            return None
-        try:
-            with safe_open(self.checkpoint, "pt") as file:
-                facts, names = json.loads(file.metadata()["retail_uda"]), file.keys()
-                tensors = {name: file.get_tensor(name).clone() for name in names}
-        except (SafetensorError, KeyError, TypeError) as error:
-            raise UserError(f"'{self.checkpoint}' is damaged: {error}.") from None
-        check_format(facts["format"], RUN_FORMAT, f"'{self.checkpoint}'")
-        if readout := facts["readout"]:
-            readout["calibration"] = Calibration(**readout["calibration"])
-            readout = Readout(**readout, **{name: tensors.pop(f"readout.{name}") for name in _READOUT_TENSORS})
-        return Checkpoint(facts["step"], facts["seconds"], tensors, readout)
+        return read_checkpoint(self.checkpoint) if self.checkpoint.exists() else None
 
     def write_checkpoint(self, checkpoint: Checkpoint) -> None:
-        tensors, readout = dict(checkpoint.tensors), checkpoint.readout and asdict(checkpoint.readout)
-        if readout:
-            tensors |= {f"readout.{name}": readout.pop(name) for name in _READOUT_TENSORS}
-        facts = {"format": RUN_FORMAT, "step": checkpoint.step, "seconds": checkpoint.seconds, "readout": readout}
-        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        write_bytes(self.checkpoint, save(tensors, {"retail_uda": json.dumps(facts)}))
+        write_checkpoint(self.checkpoint, checkpoint)
 
-    def read_finished(self) -> tuple[Record, Recogniser]:
+    def read_finished(self) -> Finished:
         if not (record := self.read_record()):
             raise UserError(f"'{self.path}' is not a run's folder. Name the --out of a train command.")
         if not (checkpoint := self.read_checkpoint()) or not checkpoint.readout:
             raise UserError(f"The run '{self.path}' has not finished. Run its train command again to resume it.")
         network = blank_network(record)
         network.load_state_dict(checkpoint.part("objective.network."))
-        return record, Recogniser(network, checkpoint.readout).eval()
+        return Finished(record, network.eval(), checkpoint.readout)
 
     def drop_cache(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
@@ -166,6 +149,11 @@ class RunFolder:
 
 def blank_network(record: Record) -> Network:
     model = record.settings.model
-    with torch.device("meta"):  # Drawing weights that are about to be replaced takes seconds.
-        vit = record.architecture.build(model.side)
-    return Network(vit.to_empty(device="cpu"), record.architecture, model, len(record.products))
+    with torch.device("meta"):  # Drawing a large ViT's weights, which are about to be replaced, takes seconds.
+        backbone = record.architecture.build(model.side)
+    # Other models may have buffers that no checkpoint holds.
+    is_vit = type(backbone) is VisionTransformer
+    backbone = backbone.to_empty(device="cpu") if is_vit else record.architecture.build(model.side)
+    network = Network(backbone, record.architecture, model, len(record.products))
+    network.grey = record.colour is False
+    return network

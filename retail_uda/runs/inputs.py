@@ -2,27 +2,31 @@
 
 import io
 import logging
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib import metadata
 
 import numpy as np
 
+from retail_uda.config.recipes import OUR_RECIPE
 from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError, name_some
 from retail_uda.files import write_bytes
 from retail_uda.models.pretrained import Architecture, find_architecture
 from retail_uda.photos.cache import PhotoCache, build_cache, content_digest
-from retail_uda.photos.folders import PhotoSet, read_test_set, read_unlabelled
+from retail_uda.photos.folders import PhotoSet, read_test_set
 from retail_uda.photos.public_sets import read_task
+from retail_uda.photos.reading import is_grey
 from retail_uda.photos.synthesis.hands import load_hands
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.runs.folder import Record, RunFolder, ShopPhotos
 from retail_uda.runs.from_shop import decisions_over, find_shop, labelled_photos, shop_photos
+from retail_uda.runs.store_crops import crops_of_dropped, store_crops
 from retail_uda.runs.versions import code_version
 from retail_uda.seeds import seeded
 from retail_uda.shop.catalogue import read_catalogue
-from retail_uda.shop.decisions import ShopState, off_sale, with_details
+from retail_uda.shop.decisions import ShopState, off_sale, with_crop_labels, with_details
 from retail_uda.shop.finding import link_run, list_run
 from retail_uda.shop.folder import Shop
 from retail_uda.shop.product_table import ProductTable
@@ -67,7 +71,7 @@ def check_settings(settings: Settings) -> None:
         raise UserError("Name the catalogue with --source, or a public data set with --benchmark.")
     if not settings.target and set(settings.terms) - {"self_training"}:
         raise UserError("This method adapts to store crops. Name their folder with --target.")
-    for photos in (settings.source, settings.target, settings.labelled, settings.test):
+    for photos in (settings.source, *settings.target, settings.labelled, settings.test):
         if photos and settings.out.is_relative_to(photos):
             raise UserError(
                 f"--out lies inside '{photos}', where its files would be taken for photos. Move it outside."
@@ -92,11 +96,12 @@ def find_photos(settings: Settings, run: RunFolder, taken: ShopPhotos | None = N
     products = set(source.products)
     if len(products) < 2:
         raise UserError(f"'{settings.source}' has one product. Telling products apart takes at least two.")
-    labelled = labelled_photos(settings.labelled, shop, taken)
+    target, scanned = store_crops(settings, run)
+    labelled = labelled_photos(settings.labelled, shop, taken) + scanned
     if dropped := sorted(set(labelled.products) - products):
         log.warning("Left out the labelled photos of %s, which the catalogue lacks.", name_some(dropped))
         labelled = labelled.pick([row for row, product in enumerate(labelled.products) if product in products])
-    target = _capped(read_unlabelled(settings.target), settings) if settings.target else PhotoSet()
+    target = _capped(target, settings)
     if settings.self_training.weight:
         sets = {"source": source, "labelled": labelled + enrolled, "target": target}
     else:
@@ -112,10 +117,14 @@ def find_photos(settings: Settings, run: RunFolder, taken: ShopPhotos | None = N
 
 def begin_run(settings: Settings, run: RunFolder) -> Record:
     """Decode the photos, and record what the run begins with."""
+    earlier = RunFolder(settings.from_run).read_finished().record if settings.from_run else None
+    architecture = earlier.architecture if earlier else find_architecture(settings.backbone)
+    settings = settled(settings, architecture, earlier.settings if earlier else None)
+    if settings.teacher != "none" and not (earlier and earlier.settings.teacher == settings.teacher):
+        find_architecture(settings.teacher, "--teacher")
     found = find_photos(settings, run)
-    architecture = _architecture(settings)
-    if (side := architecture.fitting_side(settings.model.side)) != settings.model.side:
-        settings = settings.changed({"model.side": side})
+    shutil.rmtree(run.evidence, ignore_errors=True)
+    run.teacher.unlink(missing_ok=True)
     hands = io.BytesIO()
     np.savez(hands, *load_hands(settings.hands))
     write_bytes(run.hands, hands.getvalue())
@@ -146,7 +155,19 @@ def begin_run(settings: Settings, run: RunFolder) -> Record:
         decisions=decisions,
         shop_id=found.shop.storage.identity() if found.shop else "",
         shop_photos=found.shop_photos,
+        dropped_crops=crops_of_dropped(RunFolder(settings.from_run), products) if settings.from_run else [],
+        colour=_sees_colour(caches),
     )
+
+
+def settled(settings: Settings, architecture: Architecture, earlier: Settings | None) -> Settings:
+    """With a side that the backbone can take, and with what a run inherits from the one that it starts from."""
+    changes: dict[str, object] = {"model.side": architecture.fitting_side(settings.model.side)}
+    if earlier:
+        changes["model.normalisation"] = earlier.model.normalisation
+        if settings.teacher == OUR_RECIPE["teacher"] and earlier.teacher != "none":
+            changes["teacher"] = earlier.teacher
+    return settings.changed(changes)
 
 
 def open_photos(record: Record, run: RunFolder) -> tuple[TrainingData, dict[str, PhotoCache]]:
@@ -158,15 +179,18 @@ def open_photos(record: Record, run: RunFolder) -> tuple[TrainingData, dict[str,
     except FileNotFoundError:
         raise UserError(f"The decoded photos that '{run.path}' began with are gone. Train with a new --out.") from None
     source, labelled, target = (caches.pop(name) for name in TRAINED_ON)
-    return TrainingData(record.products, source, labelled, target, hands), caches
+    answers = dict.fromkeys(record.dropped_crops, "") | with_crop_labels({}, record.decisions)
+    return TrainingData(record.products, source, labelled, target, hands, answers, record.colour is False), caches
 
 
-def _architecture(settings: Settings) -> Architecture:
-    return (
-        RunFolder(settings.from_run).read_finished()[0].architecture
-        if settings.from_run
-        else find_architecture(settings.backbone)
-    )
+def _sees_colour(caches: dict[str, PhotoCache]) -> bool:
+    """A shop without crops is taken to have a colour camera."""
+    crops = caches["target"] or caches["labelled"]
+    sample = crops.read(range(0, len(crops), max(1, len(crops) // 100)))
+    if colour := not crops or sum(map(is_grey, sample)) < 0.9 * len(sample):
+        return colour
+    log.info("The store's crops are grey, so the model learns without colour.")
+    return False
 
 
 def _capped(target: PhotoSet, settings: Settings) -> PhotoSet:

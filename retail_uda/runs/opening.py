@@ -3,13 +3,17 @@
 import logging
 from dataclasses import replace
 
+from retail_uda.config.recipes import OUR_RECIPE
 from retail_uda.config.settings import Settings, flag
 from retail_uda.errors import UserError, name_some
 from retail_uda.runs.folder import Record, RunFolder, ShopPhotos
 from retail_uda.runs.from_shop import find_shop, table_changes
-from retail_uda.runs.inputs import begin_run, find_photos
+from retail_uda.runs.inputs import begin_run, find_photos, settled
 from retail_uda.shop.decisions import by_topic, with_details
 
+_NEW_DEFAULTS = {name: OUR_RECIPE[name] for name in ("backbone", "teacher", "model.frozen")} | {
+    "self_training.rounds": Settings().self_training.rounds
+}
 log = logging.getLogger(__name__)
 
 
@@ -29,7 +33,10 @@ def open_run(settings: Settings, run: RunFolder) -> Record:
 
 
 def _differences(record: Record, settings: Settings) -> list[str]:
-    asked = settings.flat() | {"model.side": record.architecture.fitting_side(settings.model.side)}
+    asked = settled(settings, record.architecture, record.settings if settings.from_run else None).flat()
+    if record.begun_in_format == 1:  # The command that began it now means other defaults.
+        stored = record.settings.flat()
+        asked |= {name: stored[name] for name, default in _NEW_DEFAULTS.items() if asked[name] == default}
     return [
         f"{flag(name)} was {value}, not {asked[name]}"
         for name, value in record.settings.flat().items()

@@ -101,6 +101,11 @@ def list_run(shop: Path, run: Path) -> None:
             write_json(shop / "runs.json", [str(path) for path in (*runs, run)])
 
 
+def runs_of_shop(shop: Path) -> list[Path]:
+    """The folders that may be its runs: those that it lists, and those beside it."""
+    return [*_listed_runs(shop), *_folders_in(shop.parent)]
+
+
 def run_record(folder: Path) -> dict[str, Any]:
     """The folder's `run.json`, or nothing where it is no run."""
     record = read_json(folder / "run.json") if os.path.isfile(folder / "run.json") else {}

@@ -31,7 +31,9 @@ class Batches(Dataset):
         weights = np.bincount(crop_labels[self.pool])[crop_labels[self.pool]] ** -0.5
         self.pool_weights = weights / weights.sum()
         self.crops = settings.batch_size if settings.terms and data.crop_count else 0
-        if settings.terms == ["self_training"]:
+        # The other terms learn from unlabelled crops, and need to see them all.
+        self.only_labelled = settings.terms == ["self_training"]
+        if self.only_labelled:
             # A handful of labelled crops must not fill half of every batch.
             self.crops = min(self.crops, ranks * -(-len(self.pool) // (4 * ranks)))
         self.sources = 2 * settings.batch_size - self.crops if self.scenes else settings.batch_size
@@ -40,7 +42,7 @@ class Batches(Dataset):
         seed, levels, painter = self.settings.seed, self.settings.views.levels, self.painter
         levels = ("O",) if self.settings.ships_its_levels else levels
         rng = seeded(seed, "views", step, self.rank)
-        if len(self.pool):
+        if self.only_labelled and len(self.pool):
             crop_rows = seeded(seed, "pool", step).choice(self.pool, self.crops, p=self.pool_weights)
         else:
             crop_rows = shuffled_rows(seed, "target", self.data.crop_count, self.crops, step)
@@ -50,7 +52,7 @@ class Batches(Dataset):
                 self.rank :: self.ranks
             ]
             views = [painter.product(label, rng) for label in labels] + [painter.crop(row, rng) for row in crop_rows]
-            images = [painter.degrade(view, levels, rng) for view in views]
+            images = [painter.harder(view, levels, rng) for view in views]
         else:
             rows = shuffled_rows(seed, "source", len(self.data.source), self.sources, step)[self.rank :: self.ranks]
             labels = self.data.labels[rows]

@@ -55,6 +55,11 @@ class DistributedContext:
         _keep_freed_memory()
 
     @property
+    def threads(self) -> int:
+        """How many may work on the CPU at once, outside torch."""
+        return max(self.workers, torch.get_num_threads())
+
+    @property
     def memory(self) -> int:
         if self.on_gpu:
             return torch.cuda.get_device_properties(self.device).total_memory

@@ -7,17 +7,22 @@ from itertools import pairwise
 import torch
 
 from retail_uda.photos.synthesis.painter import Painter
-from retail_uda.runs.folder import Checkpoint
+from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.training.trainer import Trainer
 
 _DEFAULT_MINUTES = 8.0
 _PRODUCTS_IN_THAT_TIME = 60
 _FEWEST_STEPS = 20
-_EXPORT_SECONDS = 15
+_EXPORT_SECONDS = 20
 
 
 def default_minutes(products: int) -> float:
     return _DEFAULT_MINUTES * max(1, products / _PRODUCTS_IN_THAT_TIME) ** 0.75
+
+
+def default_steps(products: int) -> int:
+    """On a CPU, where the minutes allow that many."""
+    return 300 + 3 * products
 
 
 def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int:
@@ -30,11 +35,12 @@ def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int
     # On a GPU this would time little but the start of the loader.
     image_seconds = min((time.monotonic() - before) / count, step_seconds / settings.batch_size)
     other_work = other_images * image_seconds + _EXPORT_SECONDS
-    left = 60 * (settings.minutes or default_minutes(len(data.products))) - (time.monotonic() - started)
-    # However much else there is to do, a third of the time goes to training.
-    steps = max(_FEWEST_STEPS, round(max(left - other_work, left / 3) / step_seconds))
-    if not settings.minutes:  # A fast GPU need not fill the time.
-        steps = min(steps, 3000 + 100 * len(data.products))
+    seconds = 60 * (settings.minutes or default_minutes(len(data.products)))
+    left = seconds - (time.monotonic() - started) - other_work
+    # However much else there is to do, a fifth of the time goes to training.
+    steps = max(_FEWEST_STEPS, round(max(left, seconds / 5) / step_seconds))
+    if not settings.minutes:  # A fast machine need not fill the time.
+        steps = min(steps, default_steps(len(data.products)) * (5 if context.on_gpu else 1))
     return context.on_main(lambda: steps)
 
 

@@ -8,15 +8,17 @@ from typing import Any
 
 import torch
 from accelerate.utils import reduce
+from timm.models import VisionTransformer
 from torch import Tensor
 
 from retail_uda.errors import UserError
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import load_pretrained
-from retail_uda.models.recogniser import Readout
+from retail_uda.models.readout import Readout
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.progress import progress_bar
-from retail_uda.runs.folder import Checkpoint, Record, RunFolder, blank_network
+from retail_uda.runs.checkpoint import Checkpoint
+from retail_uda.runs.folder import Record, RunFolder, blank_network
 from retail_uda.runs.journal import Journal
 from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.length import default_minutes, steps_that_fit
@@ -54,7 +56,7 @@ class Loop:
                     "device": self.context.device.type,
                     "processes": self.context.ranks,
                     "precision": "bf16" if self.context.bf16 else "fp32",
-                    "recompute": self.trainer.network.backbone.checkpointing,
+                    "recompute": self.trainer.network.encoder.checkpointing,
                 }
                 self.context.on_main(lambda: self.run.write_record(record))
             self._save(0)
@@ -99,7 +101,9 @@ class Loop:
             self.data.crop_count,
             f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
             "bf16" if context.bf16 else "fp32",
-            f"about {minutes:.3g} minutes in all" if settings.steps is None else f"{settings.steps} steps",
+            f"{'about' if settings.minutes else 'up to'} {minutes:.3g} minutes in all"
+            if settings.steps is None
+            else f"{settings.steps} steps",
         )
         if checkpoint:
             log.info(
@@ -109,14 +113,15 @@ class Loop:
     def _starting_network(self) -> Network:
         settings, side = self.settings, self.settings.model.side
         if settings.from_run:
-            vit = RunFolder(settings.from_run).read_finished()[1].network.backbone.vit
-            vit.set_input_size((side, side))
+            backbone = RunFolder(settings.from_run).read_finished().network.encoder.backbone
+            if isinstance(backbone, VisionTransformer):
+                backbone.set_input_size((side, side))
         else:
             if self.context.ranks > 1:  # One process downloads, and the others find it done.
                 self.context.on_main(lambda: bool(load_pretrained(settings.backbone, side)))
-            vit = load_pretrained(settings.backbone, side)
+            backbone = load_pretrained(settings.backbone, side)
         torch.manual_seed(settings.seed)
-        return Network(vit, self.record.architecture, settings.model, len(self.data.products))
+        return Network(backbone, self.record.architecture, settings.model, len(self.data.products))
 
     def _check_in(self, step: int, figures: dict[str, Tensor]) -> float:
         """The only time that the loop waits for the device: log, look for NaN, and save when it is due."""

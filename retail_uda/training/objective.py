@@ -7,6 +7,7 @@ from torch.nn import functional
 from retail_uda.config.settings import Settings
 from retail_uda.models.heads import Output
 from retail_uda.models.network import Network
+from retail_uda.models.vit import VitEncoder
 from retail_uda.training.terms import TERMS
 from retail_uda.training.terms.base import Outputs, Step, Term
 
@@ -16,18 +17,16 @@ _APART = ("negative", "positive")
 
 
 class Objective(nn.Module):
-    sure_labels: Tensor
     crop_labels: Tensor
 
-    def __init__(self, network: Network, settings: Settings, staff_labels: Tensor) -> None:
+    def __init__(self, network: Network, settings: Settings, crops: int) -> None:
         super().__init__()
         self.network = network
         self.smoothing = settings.optimizer.label_smoothing
-        names = settings.terms if len(staff_labels) else []
+        names = settings.terms if crops else []
         self.terms = nn.ModuleDict({name: TERMS[name](settings, network) for name in names})
-        # For each store crop, or -1: the label from staff or from its artwork, and the label to train on.
-        self.register_buffer("sure_labels", staff_labels.clone())
-        self.register_buffer("crop_labels", torch.full_like(staff_labels, -1))
+        # For each store crop, the label to train on, or -1.
+        self.register_buffer("crop_labels", torch.full((crops,), -1))
         self.begin()
 
     def begin(self) -> None:
@@ -49,15 +48,18 @@ class Objective(nn.Module):
 
     def _run_views(self, step: Step) -> Outputs:
         """One backbone pass for all views."""
-        network, backbone = self.network, self.network.backbone
-        sizes, start = {name: len(images) for name, images in step.views.items()}, 0
+        network, sizes = self.network, {name: len(images) for name, images in step.views.items()}
+        encoder, images = network.encoder, network.normalise(torch.cat(list(step.views.values())))
         with network.autocast():
-            tokens = backbone.tokenise(network.normalise(torch.cat(list(step.views.values()))))
             if step.fork:
-                tokens, start = backbone.advance(tokens, step.fork.block), step.fork.block
+                assert isinstance(encoder, VitEncoder)
+                tokens = encoder.advance(encoder.tokenise(images), step.fork.block)
                 copies = step.fork.change(_split(tokens, sizes)["target"])
-                tokens, sizes = torch.cat([tokens, copies]), sizes | {"perturbed": len(copies)}
-            features = _split(backbone.finish(tokens, start).float(), sizes)
+                sizes["perturbed"] = len(copies)
+                encoded = encoder.finish(torch.cat([tokens, copies]), step.fork.block)
+            else:
+                encoded = encoder(images)
+        features = _split(encoded.float(), sizes)
         outputs: Outputs = {}
         groups = [[name for name in sizes if name not in _APART], *([name] for name in _APART if name in sizes)]
         for group in groups:

@@ -1,5 +1,6 @@
 """One step of any method, and the state that steps change."""
 
+import numpy as np
 import torch
 from accelerate.utils import broadcast
 from torch import Tensor, nn
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 from retail_uda.config.settings import Settings
 from retail_uda.models.network import Network
 from retail_uda.photos.training_data import TrainingData
-from retail_uda.runs.folder import Checkpoint
+from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.seeds import seeded
 from retail_uda.training import views
 from retail_uda.training.batches import Batch, Batches
@@ -21,17 +22,20 @@ from retail_uda.training.updates import Updater
 class Trainer:
     def __init__(self, network: Network, data: TrainingData, settings: Settings, context: DistributedContext) -> None:
         self.network, self.data, self.settings, self.context = network, data, settings, context
-        self.objective = Objective(network, settings, torch.from_numpy(data.staff_labels)).to(context.device)
-        network.bf16 = context.bf16
+        self.objective = Objective(network, settings, data.crop_count).to(context.device)
+        network.bf16, network.grey = context.bf16, data.grey
         machine = settings.machine
-        network.backbone.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
+        network.encoder.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
         if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
             # A machine without a C compiler still trains.
             torch._dynamo.config.suppress_errors = machine.compile == "auto"
-            network.backbone.compile_blocks()
+            network.encoder.compile_blocks()
         self.updater = Updater(
             self.objective, context.accelerator.prepare(self.objective), settings, context.accelerator
         )
+
+    def use_labels(self, labels: np.ndarray) -> None:
+        self.objective.crop_labels.copy_(torch.from_numpy(labels))
 
     def batches(self) -> Batches:
         """The batches under the present crop labels."""
@@ -50,7 +54,7 @@ class Trainer:
         losses = self.updater(step)
         if self.context.ranks > 1:
             for norm in self.objective.modules():
-                if isinstance(norm, nn.BatchNorm1d):
+                if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d) and norm.training:
                     broadcast(list(norm.buffers()))
         for term in self.objective.each_term():
             term.after_step(step, self.objective)
@@ -93,5 +97,5 @@ class Trainer:
     def _fits(self) -> bool:
         batches = 2 + sum(term.extra_views for term in self.objective.each_term())
         images = batches * self.settings.batch_size // self.context.ranks
-        values = images * self.network.backbone.activations()
+        values = images * self.network.encoder.activations()
         return values * (2 if self.context.bf16 else 4) < 0.6 * self.context.memory

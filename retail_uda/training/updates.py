@@ -17,7 +17,7 @@ class Updater:
     def __init__(self, objective: Objective, wrapped: nn.Module, settings: Settings, accelerator: Accelerator) -> None:
         self.objective, self.wrapped, self.accelerator = objective, wrapped, accelerator
         self.settings, self.rho = settings.optimizer, settings.sam.rho
-        self.weights: list[Tensor] = list(objective.network.parameters())
+        self.weights: list[Tensor] = [weight for weight in objective.network.parameters() if weight.requires_grad]
         self.sgd = self.settings.kind == "sgd"
         groups = self._groups()
         self.optimizer = (
@@ -43,7 +43,7 @@ class Updater:
             with torch.no_grad():
                 torch._foreach_copy_(self.weights, unperturbed)
         if not self.sgd:
-            nn.utils.clip_grad_norm_(self.objective.network.backbone.parameters(), 1.0, foreach=True)
+            nn.utils.clip_grad_norm_(self.objective.network.encoder.backbone.parameters(), 1.0, foreach=True)
         self.optimizer.step()
         self.optimizer.zero_grad()
         return losses
@@ -66,12 +66,13 @@ class Updater:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _groups(self) -> list[dict]:
-        settings, depths = self.settings, self.objective.network.backbone.parameter_groups()
+        settings, depths = self.settings, self.objective.network.encoder.parameter_groups()
         groups = defaultdict(list)
         for parameter in self.objective.parameters():
             share, decays = 1.0, self.sgd
             if parameter in depths:
                 share = settings.backbone_share * settings.layer_decay ** depths[parameter]
+                share *= 1 if self.sgd else self.objective.network.encoder.pace
                 decays = decays or parameter.ndim == 2
             groups[share, settings.weight_decay * decays].append(parameter)
         return [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in groups.items()]

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from retail_uda.models.network import to_grey
+
 _BLUR_WIDTH = 23
-_LUMA = (0.299, 0.587, 0.114)
 
 
 def to_floats(pixels: Tensor) -> Tensor:
@@ -108,21 +109,16 @@ def beside(images: Tensor, values: np.ndarray) -> Tensor:
     return (tensor.pin_memory() if images.is_cuda else tensor).to(images.device, non_blocking=True)
 
 
-def _grey(images: Tensor) -> Tensor:
-    red, green, blue = images.split(1, dim=1)
-    return _LUMA[0] * red + _LUMA[1] * green + _LUMA[2] * blue
-
-
 def _brightness(images: Tensor, amounts: Tensor) -> Tensor:
     return images * amounts
 
 
 def _contrast(images: Tensor, amounts: Tensor) -> Tensor:
-    return torch.lerp(_grey(images).mean((2, 3), keepdim=True), images, amounts)
+    return torch.lerp(to_grey(images).mean((2, 3), keepdim=True), images, amounts)
 
 
 def _saturation(images: Tensor, amounts: Tensor) -> Tensor:
-    return torch.lerp(_grey(images), images, amounts)
+    return torch.lerp(to_grey(images), images, amounts)
 
 
 def _to_tiles(images: Tensor, tile: int) -> Tensor:

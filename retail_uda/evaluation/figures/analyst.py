@@ -12,8 +12,10 @@ from torch import Tensor
 
 from retail_uda.errors import UserError
 from retail_uda.evaluation.figures import plots, probes
-from retail_uda.evaluation.run_scores import map_test_views, negative_views, score_photos
+from retail_uda.evaluation.run_scores import by_readout, map_test_views, negative_views, score_photos
 from retail_uda.files import replacing, write_json
+from retail_uda.labelling.teacher import Teacher
+from retail_uda.models.vit import VitEncoder
 from retail_uda.photos.cache import PhotoCache, build_cache
 from retail_uda.photos.folders import PhotoSet, read_test_set
 from retail_uda.runs.folder import RunFolder
@@ -31,9 +33,9 @@ def analyze(run: Path, out: Path, test: Path | None = None, photos: int = 300) -
     if photos < 2:
         raise UserError(f"--photos must be at least 2, not {photos}.")
     folder = RunFolder(run)
-    record, recogniser = folder.read_finished()
+    record, network, readout = folder.read_finished()
     settings, context = record.settings, DistributedContext(record.settings.machine)
-    network = recogniser.to(context.device).network
+    network.to(context.device)
     network.bf16 = context.bf16
     sets = find_photos(settings, folder).sets | ({"test": read_test_set(test, record.products)} if test else {})
 
@@ -56,7 +58,7 @@ def analyze(run: Path, out: Path, test: Path | None = None, photos: int = 300) -
         pictures = on(shown, lambda images: images.permute(0, 2, 3, 1).clamp(0, 1))
         drawn = {
             "tsne": plots.feature_map(features),
-            "attention": plots.attention_sheet(pictures, on(shown, partial(probes.attention_rollout, network))),
+            "attention": plots.attention_sheet(pictures, on(shown, partial(probes.attention, network))),
             "curves": plots.training_curves(read_metrics(folder)),
         }
         measured: dict[str, Any] = {"chance": 1 / len(record.products)}
@@ -68,12 +70,14 @@ def analyze(run: Path, out: Path, test: Path | None = None, photos: int = 300) -
                 answers = on(labelled, partial(probes.perturbed_answers, network, block=block, strength=strength))
                 return float(np.mean(answers == truths))
 
-            blocks = sorted({network.backbone.depth * third // 3 for third in range(3)})
+            depth = network.encoder.depth if isinstance(network.encoder, VitEncoder) else 0
+            blocks = sorted({depth * third // 3 for third in range(3)}) if depth else []
             places = {"raw input": None} | {f"block {block}": block for block in blocks}
             by_place = {name: {size: accuracy(block, size) for size in _STRENGTHS} for name, block in places.items()}
             drawn["robustness"] = plots.robustness_bars(accuracy(None, 0), by_place)
+            teacher = Teacher(folder.teacher, folder.descriptors, [], context.threads) if readout.teacher else None
             scores = score_photos(
-                lambda images: recogniser(images)[0], labelled, record.products, settings, context, True
+                by_readout(network, readout, teacher), labelled, record.products, settings, context, True
             )
             measured |= scores | {"accuracy_under_perturbation": by_place}
         else:

@@ -23,7 +23,7 @@ def feature_map(features: dict[str, np.ndarray]) -> Figure:
 
 def attention_sheet(photos: np.ndarray, grids: np.ndarray) -> Figure:
     figure = Figure((1.8 * len(photos), 4), layout="constrained")
-    figure.suptitle("Attention roll-out: brighter patches reach the class token more")
+    figure.suptitle("Where the encoder looks: brighter parts count more")
     for (above, below), photo, grid in zip(
         figure.subplots(2, len(photos), squeeze=False).T, photos, grids, strict=True
     ):

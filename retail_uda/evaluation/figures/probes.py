@@ -7,12 +7,21 @@ from torch import Tensor
 
 from retail_uda import losses
 from retail_uda.models.network import Network
+from retail_uda.models.vit import VitEncoder
 
 
 @torch.no_grad()
-def attention_rollout(network: Network, images: Tensor) -> Tensor:
+def attention(network: Network, images: Tensor) -> Tensor:
+    """Where the encoder looks, as a grid for each image. Without attention, that is where its last stage is active."""
+    encoder, images = network.encoder, network.normalise(images)
+    if isinstance(encoder, VitEncoder):
+        return _attention_rollout(encoder, images)
+    return encoder.backbone.forward_intermediates(images, indices=1)[1][0].norm(dim=1)
+
+
+def _attention_rollout(encoder: VitEncoder, images: Tensor) -> Tensor:
     """How much each patch flows into the class token (Abnar and Zuidema, ACL 2020), as a grid for each image."""
-    vit, tokens = network.backbone.vit, network.backbone.tokenise(network.normalise(images))
+    vit, tokens = encoder.backbone, encoder.tokenise(images)
     flow = identity = torch.eye(tokens.shape[1], device=tokens.device)
     blocks: Any = vit.blocks
     for block in blocks:
@@ -28,10 +37,10 @@ def attention_rollout(network: Network, images: Tensor) -> Tensor:
 @torch.no_grad()
 def perturbed_answers(network: Network, images: Tensor, block: int | None, strength: float) -> Tensor:
     """The head's answers under SSRT's perturbation before a block, or of the raw input."""
-    backbone = network.backbone
-    if block is None:
+    encoder = network.encoder
+    if block is None or not isinstance(encoder, VitEncoder):
         return network(losses.perturb(images, strength)).logits.argmax(1)
     with network.autocast():
-        tokens = backbone.advance(backbone.tokenise(network.normalise(images)), block)
-        features = backbone.finish(losses.perturb(tokens, strength), block)
+        tokens = encoder.advance(encoder.tokenise(network.normalise(images)), block)
+        features = encoder.finish(losses.perturb(tokens, strength), block)
     return network.head(features.float()).logits.argmax(1)

@@ -5,11 +5,12 @@ import numpy as np
 from retail_uda.photos.reading import Pixels
 from retail_uda.photos.synthesis import Level
 from retail_uda.photos.synthesis.levels import Degrader
-from retail_uda.photos.synthesis.scenes import CutOut, jiggle, resize, stage
+from retail_uda.photos.synthesis.scenes import CutOut, any_way_up, jiggle, resize, stage
 from retail_uda.photos.training_data import TrainingData
 
 _TIGHT_SCENES = 0.4
 _PLAIN_PHOTOS = 0.03
+_TURNED = 0.25
 
 
 class Painter:
@@ -35,6 +36,10 @@ class Painter:
     def crop(self, row: int, rng: np.random.Generator | None = None) -> Pixels:
         """A store crop as it is or, given `rng`, as another frame might have caught it."""
         return jiggle(self.data.crop(row), self.side, rng) if rng else resize(self.data.crop(row), self.side)
+
+    def harder(self, image: Pixels, levels: tuple[Level, ...], rng: np.random.Generator) -> Pixels:
+        """Degraded, and now and then any way up, as customers hold things."""
+        return self.degrade(any_way_up(image, rng) if rng.random() < _TURNED else image, levels, rng)
 
     def degrade(self, image: Pixels, levels: tuple[Level, ...], rng: np.random.Generator) -> Pixels:
         return self._degrader(image, levels[rng.integers(len(levels))], rng)

@@ -92,6 +92,12 @@ def jiggle(store_crop: Pixels, side: int, rng: np.random.Generator) -> Pixels:
     return in_poor_light(graded, rng) if rng.random() < _POOR_LIGHT else graded
 
 
+def any_way_up(square: Pixels, rng: np.random.Generator) -> Pixels:
+    degrees = 90 * rng.integers(1, 4) if rng.random() < 0.5 else rng.uniform(0, 360)
+    turn = cv2.getRotationMatrix2D(((len(square) - 1) / 2,) * 2, float(degrees), 1)
+    return cv2.warpAffine(square, turn, square.shape[:2], borderMode=cv2.BORDER_REFLECT)
+
+
 def in_poor_light(image: Pixels, rng: np.random.Generator) -> Pixels:
     """Dim, off-colour, and smeared by the long exposure that comes with that."""
     smear = np.maximum(rng.permutation([rng.uniform(0, 0.16), 0.015]) * len(image), 1).astype(int)

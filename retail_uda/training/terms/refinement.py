@@ -7,6 +7,7 @@ from retail_uda import losses
 from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError
 from retail_uda.models.network import Network
+from retail_uda.models.vit import VitEncoder
 from retail_uda.training.terms.base import Fork, Outputs, Step, Term
 from retail_uda.training.terms.safe_training import SafeTraining
 
@@ -19,8 +20,11 @@ class RefinementTerm(Term):
     def __init__(self, settings: Settings, network: Network) -> None:
         super().__init__(settings, network)
         self.settings = settings.refinement
-        if not self.settings.raw_input and max(self.settings.layers) >= network.backbone.depth:
-            raise UserError(f"--refinement.layers must be below {network.backbone.depth}, the backbone's depth.")
+        if not self.settings.raw_input:
+            if not isinstance(encoder := network.encoder, VitEncoder):
+                raise UserError("Self-refinement perturbs a ViT's tokens. Take a ViT, or --refinement.raw-input.")
+            if max(self.settings.layers) >= encoder.depth:
+                raise UserError(f"--refinement.layers must be below {encoder.depth}, the backbone's depth.")
         self.safety = SafeTraining(self.settings.interval, self.settings.depth) if self.settings.safe else None
         self.teacher = "clean"
         self.ramp: Tensor | float = 1.0

@@ -69,5 +69,5 @@ class SafeTraining(nn.Module):
         self.take_snapshot(everything)
 
     def _guarded(self, everything: nn.Module) -> list[Tensor]:
-        norms = [module for module in everything.modules() if isinstance(module, nn.BatchNorm1d)]
+        norms = [module for module in everything.modules() if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)]
         return [*everything.parameters(), *(buffer for norm in norms for buffer in norm.buffers())]

@@ -8,7 +8,7 @@ from retail_uda.training.terms.base import Outputs, Step, Term
 
 
 class SelfTrainingTerm(Term):
-    """Cross-entropy on the crops that have a label from staff, from their artwork or from the model."""
+    """Cross-entropy on the crops that have a label that the labelling stage is confident of."""
 
     def __init__(self, settings: Settings, network: Network) -> None:
         super().__init__(settings, network)

@@ -1,0 +1,63 @@
+"""From an encoder's descriptors to embeddings, in which a crop lies nearest to other views of its product."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from retail_uda.labelling.groups import Group
+from retail_uda.labelling.opinions import Sightings
+from retail_uda.labelling.spaces import class_means, principal_axes, whitening
+from retail_uda.models.readout import Projection
+from retail_uda.recognition.gallery import unit
+
+_FLOOR = 0.5
+
+
+@dataclass(frozen=True)
+class Embedded:
+    projection: Projection
+    photos: np.ndarray
+    """A prototype for each catalogue photo."""
+    groups: np.ndarray
+    """A prototype for each group of crops."""
+    crops: np.ndarray
+
+
+def embed(seen: Sightings, groups: list[Group], width: int, harder: np.ndarray | None = None) -> Embedded:
+    """`harder` are the crops once more, under hands and blur."""
+    centre = seen.store_centre(seen.crops, seen.views[-1])
+    # Each kind of catalogue view is moved to where the store's crops lie.
+    kinds = [views - views.mean(axis=0) for views in seen.views]
+    crops = [own - centre for own in (seen.crops, harder) if own is not None]
+    things = np.zeros(len(seen.crops), int)
+    for number, group in enumerate(groups):
+        # A guess may be a look-alike, whose difference from the product must not be learnt as noise.
+        vouched = group.witness and group.product >= 0
+        things[group.crops] = group.product if vouched else seen.products[-1] + 1 + number
+    labels = np.concatenate([*(np.resize(seen.products, len(views)) for views in kinds), *[things] * len(crops)])
+    matrix = _fit(np.vstack([*kinds, *crops]), labels, seen, width)
+    photos = unit(np.sum([seen.by_photo(unit(views @ matrix)) for views in kinds], axis=0))
+    embedded = [unit(own @ matrix) for own in crops]
+    both = np.sum(embedded, axis=0)
+    means = np.array([both[group.crops].sum(axis=0) for group in groups], np.float32).reshape(-1, matrix.shape[1])
+    return Embedded(Projection(centre, matrix), photos, unit(means), embedded[0])
+
+
+def _fit(rows: np.ndarray, labels: np.ndarray, seen: Sightings, width: int) -> np.ndarray:
+    # The parts come from different depths, and differ in size. Each gets the same say.
+    deviations = rows.std(axis=0)
+    sizes = [np.linalg.norm(deviations[seen.part(number)]) + 1e-9 for number in range(len(seen.parts))]
+    units = np.repeat(sizes, seen.parts).astype(np.float32)
+    rows = rows / units
+    matrix = whitening(rows - class_means(rows, labels, labels.max() + 1)[labels], _FLOOR)
+    if width < len(matrix):
+        matrix = matrix @ _reduction(rows @ matrix, width)
+    return (matrix / units[:, None]).astype(np.float32)
+
+
+def _reduction(rows: np.ndarray, width: int) -> np.ndarray:
+    """The main axes, and a random sample of all other directions: those tell a new product from the known ones."""
+    axes = principal_axes(rows)[1][:, : width // 2]
+    rest = np.random.default_rng(0).standard_normal((len(axes), width - axes.shape[1]), np.float32)
+    rest = np.linalg.qr(rest - axes @ (axes.T @ rest))[0]
+    return np.hstack([axes, rest * np.sqrt((len(axes) - axes.shape[1]) / rest.shape[1])], dtype=np.float32)

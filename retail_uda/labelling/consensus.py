@@ -1,0 +1,165 @@
+"""From the witnesses' opinions to a label for each store crop, with who vouches for it.
+
+All opinions choose the label. But a model that was trained on its own guesses would only vouch for those, so a label
+counts as evidence only where staff, the artwork or the frozen teacher bear it out.
+"""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import numpy as np
+from scipy import sparse
+
+from retail_uda.labelling.spaces import spread
+from retail_uda.photos.training_data import NONE_OF_OURS, UNLABELLED
+from retail_uda.recognition.scoring import softmax
+
+_ARTWORK_WEIGHT = 0.6
+_SHARPNESS = 15.0
+_LABEL_REACH, _EVIDENCE_REACH = 0.7, 0.85
+_BALANCE, _LEAST_BOOST = 0.6, 0.5
+_CLEAR_TO_TEACHER = 0.55
+# Artwork is measured against the product's best crops, or against this where those are worse.
+_GOOD_ARTWORK, _ARTWORK_SHARE, _ARTWORK_LEAD = 0.25, 0.73, 0.05
+_SOME_ARTWORK = 0.15
+_TEACHER_LEAD, _TEACHER_SIMILARITY, _TEACHER_SHARE = 0.12, 0.3, 0.7
+_LEAST_PROBABILITY = 0.5
+_ANCHORS, _ANCHOR_REACH, _ANCHORED = 0.4, 0.9, 0.03
+_TWIN_CROPS, _TWIN_ARTWORK_GAP, _TWIN_TEACHER_GAP = 6, 0.06, 0.04
+
+
+class Witness(IntEnum):
+    """Who says what a crop is."""
+
+    GUESS = 0
+    TEACHER = 1
+    ARTWORK = 2
+    STAFF = 3
+
+
+@dataclass(frozen=True)
+class Opinions:
+    """Crops by products, each about on the scale of a cosine."""
+
+    teacher: np.ndarray | None
+    artwork: np.ndarray
+    student: np.ndarray | None
+    """Weighted by how far the student can be trusted."""
+    staff: np.ndarray
+    """Each crop's product, `UNLABELLED` or `NONE_OF_OURS`."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One entry for each store crop."""
+
+    products: np.ndarray
+    """The best guess, or `NONE_OF_OURS`."""
+    probabilities: np.ndarray
+    """Crops by products."""
+    witnesses: np.ndarray
+    doubted: np.ndarray
+    """Other crops fit this product much better, so this may be a look-alike that the catalogue lacks."""
+    artwork: np.ndarray
+    """How well the product's artwork shows in this crop and in its neighbours, from 0 to 1."""
+
+    def to_train_on(self, threshold: float) -> np.ndarray:
+        """Each crop's product, or `UNLABELLED` where learning it could teach a mistake."""
+        likely = (self.probabilities.max(axis=1) >= threshold) & ~self.doubted
+        return np.where((likely | (self.witnesses > Witness.GUESS)) & (self.products >= 0), self.products, UNLABELLED)
+
+
+def label_crops(opinions: Opinions, graph: sparse.csr_array) -> Labels:
+    probabilities = _probabilities(opinions, graph)
+    products, staff = probabilities.argmax(axis=1), opinions.staff
+    # A cube lets the clearest views speak for their neighbours, in which a hand may hide the artwork.
+    artwork, artwork_lead = _own_and_lead(np.cbrt(spread(graph, opinions.artwork**3, _EVIDENCE_REACH)), products)
+    best_artwork = _best_of_product(artwork, products)
+    fit = artwork
+    weak = (best_artwork >= _SOME_ARTWORK) & (artwork < _ARTWORK_SHARE * best_artwork)
+    by_artwork = (artwork >= _ARTWORK_SHARE * np.maximum(best_artwork, _GOOD_ARTWORK)) & (artwork_lead >= _ARTWORK_LEAD)
+    by_teacher = np.zeros_like(by_artwork)
+    if opinions.teacher is not None:
+        similarity, lead = _own_and_lead(spread(graph, opinions.teacher, _EVIDENCE_REACH), products)
+        fit = artwork + similarity
+        weak |= similarity < _TEACHER_SHARE * _best_of_product(similarity, products)
+        by_artwork &= lead > 0
+        by_teacher = (lead >= _TEACHER_LEAD) & (similarity >= _TEACHER_SIMILARITY) & (artwork_lead > -_ARTWORK_LEAD)
+    strangers = spread(graph, (staff == NONE_OF_OURS).astype(np.float32), _EVIDENCE_REACH)
+    doubted = _apart_from_best(np.where(weak, -1, fit), products, graph) | (strangers > 0.25)
+    independent = probabilities if opinions.teacher is None else _probabilities(replace(opinions, student=None), graph)
+    clear = ~doubted & ~weak & (_own_and_lead(independent, products)[0] >= _LEAST_PROBABILITY)
+    by_staff = staff != UNLABELLED
+    witnesses = np.select(
+        [by_staff, clear & by_artwork, clear & by_teacher], [Witness.STAFF, Witness.ARTWORK, Witness.TEACHER]
+    )
+    return Labels(np.where(by_staff, staff, products), probabilities, witnesses, doubted & ~by_staff, artwork)
+
+
+def twins_in_store(opinions: Opinions, labels: Labels) -> set[tuple[int, int]]:
+    """Pairs of products whose crops show the artwork of both, and of which the teacher favours neither."""
+    products, twins = labels.products, set()
+    for product in np.unique(products[products >= 0]):
+        artwork = opinions.artwork[products == product].mean(axis=0)
+        rival = int(np.where(np.arange(len(artwork)) == product, -1, artwork).argmax())
+        rows, pair = np.isin(products, (product, rival)), [int(product), rival]
+        rows &= opinions.artwork[:, pair].min(axis=1) >= _SOME_ARTWORK
+        gaps = [(opinions.artwork, _TWIN_ARTWORK_GAP), (opinions.teacher, _TWIN_TEACHER_GAP)]
+        if rows.sum() >= _TWIN_CROPS and all(
+            np.median(np.abs(np.diff(opinion[rows][:, pair]))) < gap for opinion, gap in gaps if opinion is not None
+        ):
+            twins.add((min(pair), max(pair)))
+    return twins
+
+
+def student_weight(teacher: np.ndarray, student: np.ndarray, graph: sparse.csr_array) -> float:
+    """A student that learnt from scenes alone is a good witness of packs and a poor one of loose goods.
+
+    How often it agrees with the teacher tells which.
+    """
+    teachers, students = (spread(graph, opinion, _EVIDENCE_REACH).argmax(axis=1) for opinion in (teacher, student))
+    return float(np.interp(np.mean(teachers == students), (0.45, 0.65), (0, 1)))
+
+
+def _probabilities(opinions: Opinions, graph: sparse.csr_array) -> np.ndarray:
+    teacher, student = opinions.teacher, opinions.student
+    if teacher is not None and student is not None:
+        # The student has practised on dark and blurred views, in which the teacher recognises little.
+        student = student * (_CLEAR_TO_TEACHER / teacher.max(axis=1, keepdims=True).clip(0.2)).clip(1) ** 2
+    scores = sum(opinion for opinion in (teacher, student) if opinion is not None)
+    own = _balanced(softmax(_SHARPNESS * (scores + _ARTWORK_WEIGHT * opinions.artwork)))
+    by_staff = opinions.staff >= 0
+    certain = np.arange(own.shape[1]) == opinions.staff[by_staff, None]
+    own[by_staff] = 5 * certain  # What staff say outweighs the opinions of several neighbours.
+    mixed = spread(graph, own, _LABEL_REACH)
+    mixed[by_staff] = certain
+    return mixed / mixed.sum(axis=1, keepdims=True)
+
+
+def _balanced(probabilities: np.ndarray) -> np.ndarray:
+    """A nudge toward products that no crop has claimed. No more than that: real stores are skewed."""
+    boosts, balanced = np.ones(probabilities.shape[1], np.float32), probabilities
+    for _ in range(10):
+        boosts = (boosts / (balanced.mean(axis=0) * len(boosts) + 0.05)) ** _BALANCE
+        boosts = boosts.clip(_LEAST_BOOST)
+        balanced = probabilities * boosts
+        balanced /= balanced.sum(axis=1, keepdims=True)
+    return balanced
+
+
+def _apart_from_best(fit: np.ndarray, products: np.ndarray, graph: sparse.csr_array) -> np.ndarray:
+    """A product is one thing. Where two unconnected clusters of crops claim it, the weaker may be a look-alike."""
+    is_own = np.unique(products) == products[:, None]
+    anchors = is_own & (fit >= _best_of_product(fit, products, 1 - _ANCHORS).clip(0))[:, None]
+    return spread(graph, anchors.astype(np.float32), _ANCHOR_REACH)[is_own] < _ANCHORED
+
+
+def _own_and_lead(scores: np.ndarray, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_own = np.arange(scores.shape[1]) == products[:, None]
+    return scores[is_own], scores[is_own] - np.where(is_own, -1, scores).max(axis=1)
+
+
+def _best_of_product(values: np.ndarray, products: np.ndarray, quantile: float = 0.9) -> np.ndarray:
+    """For each crop, that quantile of the values of its product's crops."""
+    best = {product: np.quantile(values[products == product], quantile) for product in np.unique(products)}
+    return np.array([best[product] for product in products])

@@ -1,0 +1,69 @@
+"""What an encoder makes of each store crop when it is shown the catalogue alone, and no label of any crop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from retail_uda.labelling.spaces import class_means, neighbour_whitening
+from retail_uda.recognition.gallery import unit
+
+# With few crops, their mean says more about their products than about the store.
+_CROPS_FOR_HALF_TRUST = 10
+_SAME_PHOTO = 0.95
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """One encoder's descriptors of a run's photos."""
+
+    parts: Sequence[int]
+    """The widths of a descriptor's parts."""
+    products: np.ndarray
+    """The product of each catalogue photo, in rising order."""
+    plain: np.ndarray
+    """The catalogue photos as they are. Empty for an encoder that learnt from scenes."""
+    scenes: np.ndarray
+    """Rounds of scenes, each round with one for each catalogue photo."""
+    crops: np.ndarray
+
+    def part(self, number: int) -> slice:
+        return slice(sum(self.parts[:number]), sum(self.parts[: number + 1]))
+
+    @property
+    def views(self) -> list[np.ndarray]:
+        """The kinds of catalogue view that there are."""
+        return [views for views in (self.plain, self.scenes) if len(views)]
+
+    def by_photo(self, views: np.ndarray) -> np.ndarray:
+        return class_means(views, np.arange(len(views)) % len(self.products), len(self.products))
+
+    def store_centre(self, crops: np.ndarray, views: np.ndarray) -> np.ndarray:
+        weight = _CROPS_FOR_HALF_TRUST
+        return (crops.sum(axis=0) + weight * views.mean(axis=0)) / (len(crops) + weight)
+
+
+def photo_similarities(seen: Sightings, part: int = 0, floor: float = 2.0) -> np.ndarray:
+    """The cosine of each crop to each catalogue photo."""
+    kinds, crops = [unit(views[:, seen.part(part)]) for views in seen.views], unit(seen.crops[:, seen.part(part)])
+    # Much of the gap between catalogue and store is one shift that all their descriptors share.
+    photos = unit(np.sum([seen.by_photo(unit(views - views.mean(axis=0))) for views in kinds], axis=0))
+    crops = unit(crops - seen.store_centre(crops, kinds[-1]))
+    whitening = neighbour_whitening(crops, floor)
+    return unit(crops @ whitening) @ unit(photos @ whitening).T
+
+
+def by_product(similarities: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """From a column for each catalogue photo to one for each product, which has its best photo's."""
+    return np.maximum.reduceat(similarities, np.unique(products, return_index=True)[1], axis=1)
+
+
+def twins_in_catalogue(seen: Sightings) -> set[tuple[int, int]]:
+    """Pairs of products whose catalogue photos are all but the same."""
+    photos = unit(np.hstack([unit((seen.plain - seen.plain.mean(axis=0))[:, seen.part(part)]) for part in (0, 1)]))
+    twins = set()
+    for product in np.unique(seen.products):
+        alike = by_product(photos[seen.products == product] @ photos.T, seen.products).mean(axis=0)
+        others = np.flatnonzero(alike >= _SAME_PHOTO).tolist()
+        twins |= {(min(int(product), other), max(int(product), other)) for other in others if other != product}
+    return twins

@@ -1,0 +1,128 @@
+"""From embeddings to a status, with thresholds that calibration really fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, strategies
+
+from retail_uda.calibration.precision import lowest_safe_confidence
+from retail_uda.calibration.readout import Witnessed, fit_readout
+from retail_uda.labelling.consensus import Witness
+from retail_uda.labelling.groups import Group
+from retail_uda.labelling.opinions import Sightings
+from retail_uda.recognition.checking import verdict
+from retail_uda.recognition.decision import LOWEST_ACCEPTED, decide
+from retail_uda.recognition.gallery import NOBODY
+from retail_uda.recognition.scoring import score_embeddings
+
+WIDTH, PRODUCTS, GUESSED_FOR = 96, 12, 5
+TWINS = [8, 9]
+# Things 0 to 11 are the range, in families of two. 12 resembles 0 and 13 resembles 2. The rest are other things.
+_RNG = np.random.default_rng(0)
+_FAMILIES = _RNG.normal(size=(12, WIDTH))[[*np.arange(12) // 2, 0, 1, 6, 6, 7]]
+THINGS = _FAMILIES + _RNG.normal(size=_FAMILIES.shape)
+
+
+def views(things, seed):
+    noise = np.random.default_rng(seed).normal(0, 0.5, (len(things), WIDTH))
+    return (THINGS[list(things)] + noise).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def readout():
+    """The store also holds thing 13, whose crops are guessed to be product 2."""
+    things = np.repeat([*range(PRODUCTS), 13], 20)
+    groups = [
+        Group(rows, 2 if thing == 13 else thing, Witness(2 * (thing not in (GUESSED_FOR, 13))), {}, False, 0)
+        for rows in np.arange(len(things)).reshape(-1, 5)
+        for thing in [things[rows[0]]]
+    ]
+
+    def witnessed(seed):
+        photos, nothing = views(range(PRODUCTS), seed + 1), np.random.default_rng(seed).normal(size=(64, WIDTH))
+        photos += np.random.default_rng(seed + 9).normal(0, 1.5, photos.shape)  # A catalogue is another domain.
+        seen = Sightings([WIDTH], np.arange(PRODUCTS), photos, photos[:0], views(things, seed))
+        return Witnessed(seen, nothing.astype(np.float32))
+
+    return fit_readout(witnessed(1), witnessed(3), groups, [f"g{n}" for n in range(len(groups))], [TWINS])
+
+
+def look(readout, thing, gallery=None, student_sees=None, asked=None):
+    student = readout.student(views([thing if student_sees is None else student_sees] * 40, 100))
+    teacher = readout.teacher(views([thing] * 40, 101))
+
+    def ask(rows):
+        (asked if asked is not None else []).extend(rows)
+        return teacher[rows]
+
+    return score_embeddings(gallery or readout.gallery, readout.calibration, student, ask)
+
+
+def statuses(readout, *how, **more):
+    return set(decide(look(readout, *how, **more), readout.calibration))
+
+
+def test_a_vouched_product_is_accepted_without_asking_the_teacher(readout):
+    assert statuses(readout, 0, asked=(asked := [])) == {"accepted"} and not asked
+
+
+@pytest.mark.parametrize("thing", [GUESSED_FOR, *TWINS])
+def test_a_guess_and_a_twin_are_named_but_asked_about(readout, thing):
+    assert set(look(readout, thing).probabilities.argmax(axis=1)) == {thing} and statuses(readout, thing) == {"unsure"}
+
+
+def test_no_threshold_rings_up_a_twin(readout):
+    lowest = replace(readout.calibration, accept=LOWEST_ACCEPTED)
+    assert set(decide(look(readout, TWINS[0]), lowest)) == {"unsure"} and readout.calibration.floor >= LOWEST_ACCEPTED
+
+
+@pytest.mark.parametrize("thing", [12, 13, 16])
+def test_what_the_catalogue_lacks_is_not_accepted_even_from_the_store(readout, thing):
+    assert "accepted" not in statuses(readout, thing)
+
+
+def test_where_the_student_cannot_follow_the_teacher_answers(readout):
+    scores = look(readout, 3, student_sees=16)
+    assert set(scores.probabilities.argmax(axis=1)) == {3} and set(decide(scores, readout.calibration)) == {"accepted"}
+
+
+def test_answers_vouch_for_a_group_correct_its_like_and_can_be_undone(readout):
+    own, stray = [f"g{4 * GUESSED_FOR + n}" for n in range(4)], [f"g{4 * PRODUCTS + n}" for n in range(4)]
+    answered = readout.gallery.with_answers(dict.fromkeys(own, GUESSED_FOR) | dict.fromkeys(stray[:2], NOBODY))
+    assert statuses(readout, GUESSED_FOR, answered) == {"accepted"}
+    assert set(look(readout, 2, answered).probabilities.argmax(axis=1)) == {2}
+    assert statuses(readout, 13, answered) == {"unknown"}
+    assert statuses(readout, GUESSED_FOR, answered.with_answers({}, undone=own)) == {"unsure"}
+
+
+def test_an_enrolled_product_is_rung_up_and_its_look_alike_is_not(readout):
+    photos = np.hstack([readout.student(views([14] * 5, 7)), readout.teacher(views([14] * 5, 8))])
+    gallery = readout.gallery.with_enrolled({PRODUCTS: photos})
+    assert np.mean(decide(look(readout, 14, gallery), readout.calibration) == "accepted") > 0.8
+    assert set(look(readout, 15, gallery).probabilities.argmax(axis=1)) == {PRODUCTS}
+    assert "accepted" not in statuses(readout, 15, gallery)
+
+
+def test_a_check_accuses_only_what_is_clearly_another_product(readout):
+    def checked(thing, scanned):
+        return verdict(look(readout, thing).fused(), scanned, readout.calibration)
+
+    assert [checked(0, 0), checked(0, 6), checked(16, 6), checked(*TWINS)] == ["match", "mismatch", "unsure", "match"]
+
+
+def test_49_right_answers_do_not_show_98_percent():
+    assert [lowest_safe_confidence(np.ones(n), np.ones(n, bool), 0.98) for n in (49, 149, 186)] == [None, None, 1]
+
+
+def test_a_model_just_under_the_precision_seldom_passes():
+    rng = np.random.default_rng(0)
+    found = [lowest_safe_confidence(rng.random(1000), rng.random(1000) < 0.899, 0.9) for _ in range(400)]
+    assert np.mean([threshold is not None for threshold in found]) <= 0.06
+
+
+@given(strategies.lists(strategies.tuples(strategies.sampled_from([0.2, 0.5, 1.0]), strategies.booleans()), min_size=1))
+def test_a_safe_threshold_reaches_its_precision(answers):
+    confidences, right = map(np.array, zip(*answers * 5, strict=True))
+    threshold = lowest_safe_confidence(confidences, right, 0.6)
+    assert threshold is None or right[confidences >= threshold].mean() >= 0.6

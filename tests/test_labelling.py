@@ -1,0 +1,147 @@
+"""Who says what a store crop is: the artwork, the consensus, the groups and the teacher's kept descriptors."""
+
+import cv2
+import numpy as np
+import pytest
+
+from retail_uda.demo.packs import draw_pack
+from retail_uda.labelling.artwork import agreement, match_artwork
+from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
+from retail_uda.labelling.groups import group_crops, most_useful_first
+from retail_uda.labelling.opinions import Sightings, photo_similarities
+from retail_uda.labelling.spaces import neighbour_graph, whitening
+from retail_uda.labelling.teacher import Teacher
+from retail_uda.photos.cache import build_cache
+from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
+from retail_uda.photos.synthesis.strangers import non_product
+from retail_uda.photos.training_data import NONE_OF_OURS, UNLABELLED, TrainingData
+from retail_uda.recognition.gallery import unit
+from tests.helpers import PRODUCTS, save
+
+EACH = 20
+
+
+def test_artwork_is_found_in_the_right_product_and_not_in_clutter(shop, tmp_path):
+    strangers = [save(non_product(224, np.random.default_rng(n)), tmp_path / f"{n}.jpg") for n in range(5)]
+    crops = read_unlabelled(shop / "crops") + PhotoSet([str(path) for path in strangers])
+    sets = (read_labelled(shop / "catalogue"), PhotoSet(), crops)
+    data = TrainingData(sorted(PRODUCTS), *(build_cache(photos, tmp_path / "cache") for photos in sets), [])
+    shares = match_artwork(data, np.arange(45), np.zeros((45, 4)), threads=2)
+    found, truths = shares.max(axis=1) >= 0.2, np.repeat([0, 1, 2, 3, -1], [10, 10, 10, 10, 5])
+    assert found.sum() >= 25 and (shares.argmax(axis=1) == truths)[found].all()
+
+
+def test_plain_things_have_no_artwork(tmp_path):
+    for product, shape in (("a", (200, 200)), ("b", (3, 900))):
+        save(np.full((*shape, 3), 90, np.uint8), tmp_path / "plain" / product / "photo.png")
+    plain = read_labelled(tmp_path / "plain")
+    data = TrainingData("ab", *(build_cache(own, tmp_path) for own in (plain, PhotoSet(), plain.unlabelled())), [])
+    assert not match_artwork(data, np.arange(2), np.zeros((2, 2)), threads=1).any()
+
+
+def test_the_same_print_in_other_colours_does_not_agree_but_another_lamp_does():
+    face = cv2.resize(np.asarray(draw_pack(0).face.convert("RGBA")), (64, 64), interpolation=cv2.INTER_AREA)
+    lamp = (face * [0.7, 0.62, 0.5, 1]).astype(np.uint8)
+    assert agreement(face, lamp) > 0.8 and agreement(face, face[..., [1, 2, 0, 3]]) < 0.5 * agreement(face, lamp)
+
+
+def store(teacher, artwork=None, student=None, staff=None):
+    """Clusters of crops, with one row of each opinion for each cluster."""
+    rng = np.random.default_rng(0)
+    space = unit(np.repeat(np.eye(len(teacher), 16), EACH, axis=0) + rng.normal(0, 0.05, (len(teacher) * EACH, 16)))
+
+    def rows(opinion):
+        return np.repeat(np.float32(opinion), EACH, axis=0) + rng.normal(0, 0.003, (len(space), len(teacher[0])))
+
+    opinions = Opinions(
+        rows(teacher),
+        rows(artwork).clip(0) if artwork else np.zeros((len(space), len(teacher[0]))),
+        rows(student) if student else None,
+        np.full(len(space), UNLABELLED) if staff is None else staff,
+    )
+    return opinions, label_crops(opinions, neighbour_graph(space)), space
+
+
+def by_cluster(values):
+    return [np.bincount(own + 2).argmax() - 2 for own in values.astype(int).reshape(-1, EACH)]
+
+
+def test_a_students_own_guess_chooses_a_label_but_never_vouches_for_it():
+    _, labels, _ = store([[0.7, 0.2, 0.1], [0.1, 0.5, 0.5]], student=[[0.9, 0, 0], [0, 0, 0.9]])
+    assert by_cluster(labels.products) == [0, 2]
+    assert by_cluster(labels.witnesses) == [Witness.TEACHER, Witness.GUESS]
+
+
+def test_the_artwork_vouches_where_the_teacher_hardly_leads():
+    _, labels, _ = store([[0.6, 0.55], [0.1, 0.7]], artwork=[[0.5, 0.1], [0, 0.5]])
+    assert by_cluster(labels.witnesses) == [Witness.ARTWORK] * 2
+
+
+@pytest.mark.parametrize(("similarity", "artwork"), [(0.7, 0.2), (0.62, 0.45)])
+def test_a_look_alike_that_the_catalogue_lacks_is_neither_vouched_for_nor_trained_on(similarity, artwork):
+    _, labels, _ = store([[0.7, 0.1], [similarity, 0.1], [0.1, 0.7]], artwork=[[0.5, 0], [artwork, 0], [0, 0.5]])
+    assert by_cluster(labels.products) == [0, 0, 1]
+    assert not labels.witnesses[EACH : 2 * EACH].any()
+    assert by_cluster(labels.to_train_on(0.6)) == [0, UNLABELLED, 1]
+
+
+def test_what_staff_say_stands_and_none_of_ours_is_not_trained_on():
+    staff = np.repeat([1, NONE_OF_OURS, UNLABELLED], EACH)
+    _, labels, _ = store([[0.7, 0.1]] * 3, staff=staff)
+    assert by_cluster(labels.products) == [1, NONE_OF_OURS, 0]
+    assert by_cluster(labels.to_train_on(0.6))[:2] == [1, UNLABELLED]
+
+
+def test_a_skewed_store_is_not_forced_into_balance():
+    _, labels, _ = store([[0.7, 0.2, 0.2, 0.2]] * 3 + [[0.2, 0.7, 0.2, 0.2]])
+    assert by_cluster(labels.products) == [0, 0, 0, 1]
+
+
+def test_products_with_one_artwork_are_twins():
+    teacher = [[0.7, 0.69, 0.1, 0.1], [0.69, 0.7, 0.1, 0.1], [0.1, 0.1, 0.7, 0.6]]
+    opinions, labels, _ = store(teacher, artwork=[[0.4, 0.39, 0, 0], [0.39, 0.4, 0, 0], [0, 0, 0.4, 0.2]])
+    assert twins_in_store(opinions, labels) == {(0, 1)}
+
+
+def test_a_student_counts_only_where_it_mostly_agrees_with_the_teacher():
+    opinions, _, space = store(np.eye(4).tolist())
+    graph, teacher = neighbour_graph(space), opinions.teacher
+    assert (
+        student_weight(teacher, teacher, graph) == 1 and student_weight(teacher, teacher[:, [0, 2, 3, 1]], graph) == 0
+    )
+
+
+def test_groups_hold_each_crop_once_and_the_doubtful_are_asked_about_first():
+    _, labels, space = store([[0.7, 0.1, 0.1], [0.1, 0.5, 0.49]])
+    groups = most_useful_first(group_crops(labels, space), space)
+    assert sorted(np.concatenate([group.crops for group in groups])) == list(range(2 * EACH))
+    assert len(groups) == 2 * EACH // 5 and all(len(set(group.crops // EACH)) == 1 for group in groups)
+    assert (groups[0].witness, groups[-1].witness) == (Witness.GUESS, Witness.TEACHER)
+
+
+def test_an_opinion_crosses_the_shift_between_catalogue_and_store():
+    rng = np.random.default_rng(0)
+    photos, truths = rng.normal(size=(4, 32)).astype(np.float32), np.repeat(np.arange(4), 15)
+    crops = (photos[truths] + 4 * photos[0] + rng.normal(0, 0.3, (60, 32))).astype(np.float32)
+    seen = Sightings([32], np.arange(4), photos, photos[:0], crops)
+    assert ((unit(crops) @ unit(photos).T).argmax(axis=1) == 0).all()
+    assert (photo_similarities(seen).argmax(axis=1) == truths).mean() > 0.9
+
+
+@pytest.mark.parametrize("count", [6, 200])
+def test_whitening_shrinks_only_the_directions_that_vary(count):
+    differences = np.random.default_rng(0).normal(size=(count, 8)).astype(np.float32) * np.eye(8, dtype=np.float32)[0]
+    np.testing.assert_allclose(whitening(differences, 1), np.diag([1 / 3] + [1] * 7), atol=1e-4)
+
+
+def test_the_teacher_sees_each_picture_once_even_after_a_crash(run, tmp_path, monkeypatch):
+    pictures = np.random.default_rng(0).integers(256, size=(3, 56, 56, 3), dtype=np.uint8)
+    first = Teacher(run / "teacher.onnx", tmp_path / "first", [], 2).descriptors(pictures.__getitem__, 3, "")
+    [kept] = (tmp_path / "first").glob("*.bin")
+    kept.write_bytes(kept.read_bytes()[:-10])
+    seen, glance = [], Teacher.glance
+    monkeypatch.setattr(Teacher, "glance", lambda self, shown: seen.append(1) or glance(self, shown))
+    for folder, earlier in (("first", []), ("next week", [tmp_path / "first"])):
+        again = Teacher(run / "teacher.onnx", tmp_path / folder, earlier, 1).descriptors(pictures.__getitem__, 3, "")
+        np.testing.assert_array_equal(again, first)
+    assert len(seen) == 1

@@ -1,0 +1,111 @@
+"""Review and check, on the minute run."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from export.client import Client
+from retail_uda import Classifier, UserError
+from retail_uda.export import export
+from retail_uda.photos.reading import read_photo
+from retail_uda.runs.folder import RunFolder
+from retail_uda.runs.inputs import open_photos
+from tests.helpers import HOSTILE_NAME, PRODUCTS, save, sure_crop
+
+
+@pytest.fixture
+def own_run(run, tmp_path):
+    return shutil.copytree(run, tmp_path / "runs" / "first")
+
+
+def truth_of(photo):
+    return [*PRODUCTS][int(Path(photo).name[0])]
+
+
+def test_every_crop_is_in_one_question_and_answers_hold_at_once_until_undone(cli, own_run, shop, tmp_path):
+    model = own_run / "model.onnx"
+    lines = [json.loads(line) for line in cli("review", model, "--json").splitlines()]
+    assert sorted(photo for line in lines for photo in line["photos"]) == sorted(map(str, (shop / "crops").iterdir()))
+    watching, [first, second, *_] = Classifier(model), lines
+    photos = [first["photos"][0], second["photos"][0]]
+    before = watching.predict(photos)
+    other = next(product for product in ("007", "milk") if product != before[0].product)
+    (tmp_path / "answers.csv").write_text(f"Product;Group\n{other};{first['group']}\n;{second['group']}\n")
+    assert "Answered 2 questions" in cli("review", model, "--answers", tmp_path / "answers.csv")
+    assert len(watching.review.questions()) == len(lines) - 2 == watching.review.progress().left
+    assert other in [candidate.product for candidate in watching.predict(photos)[0].candidates[:2]]
+    assert watching.predict(photos)[1].status != "accepted"
+    cli("products", model, "--undo")
+    assert watching.predict(photos) == before and len(watching.review.questions()) == len(lines)
+
+
+def test_true_answers_raise_the_share_rung_up_reach_the_bare_client_and_feed_the_next_run(own_run, shop, train):
+    classifier, crops = Classifier(own_run / "model.onnx"), sorted((shop / "crops").iterdir())
+    before, questions = classifier.predict(crops), classifier.review.questions()
+    classifier.review.answer({question.group: truth_of(question.photos[0]) for question in questions})
+    after, progress = classifier.predict(crops), classifier.review.progress()
+    accepted = [sum(result.status == "accepted" for result in results) for results in (before, after)]
+    assert accepted[1] > accepted[0] and progress.now > progress.before and progress.left == 0
+
+    export(own_run, folded := own_run.with_name("folded.onnx"))
+    client = Client(str(folded))
+    statuses = [client.classify(np.asarray(read_photo(crop)))[2] for crop in crops]
+    assert np.mean(np.array(statuses) == [result.status for result in after]) >= 0.9
+
+    later = train("runs/second", from_run=own_run, steps=0, **{"machine.cache": own_run.with_name("cache")})
+    data, _ = open_photos_of(later)
+    answered = {photo: truth_of(question.photos[0]) for question in questions for photo in question.photos}
+    assert [data.products[label] for label in data.staff_labels] == [answered[str(crop)] for crop in crops]
+
+
+def open_photos_of(run):
+    folder = RunFolder(run)
+    folder.hands.parent.mkdir()
+    np.savez(folder.hands)
+    return open_photos(folder.read_record(), folder)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("group,answer\n", "needs the columns"),
+        ("group,product\nnone,007\n", "no group 'none'"),
+        ("group,product\n{0},7\n", "no product '7'"),
+        ("group,product\n{0},007\n{0},milk\n", "Line 3 .* second"),
+    ],
+)
+def test_mistakes_in_the_answers_change_nothing(cli, own_run, tmp_path, table, message):
+    classifier = Classifier(own_run / "model.onnx")
+    (tmp_path / "answers.csv").write_text(table.format(classifier.review.questions(1)[0].group))
+    with pytest.raises(SystemExit, match=message):
+        cli("review", own_run / "model.onnx", "--answers", tmp_path / "answers.csv")
+    assert classifier.products.history() == []
+
+
+def test_a_lone_model_says_what_reviewing_needs(classifier, run):
+    with pytest.raises(UserError, match=r"copy its groups\.json"):
+        classifier.review.questions()
+    shutil.copy(run / "groups.json", classifier.path.parent)
+    assert classifier.review.questions()
+
+
+def test_the_stores_page_names_products_as_text_beside_their_crops(run):
+    page = (run / "report.html").read_text()
+    assert "will be rung up" in page and "Bond biscuits" in page and "&lt;img src=x" in page
+    assert HOSTILE_NAME not in page and "://" not in page
+    assert page.index("cannot be told apart") < page.index("match nothing") < page.index("Every product")
+    assert page.count('class="catalogue"') >= 4 and page.count('class="rung"') >= 10
+
+
+def test_check(cli, classifier, tmp_path):
+    crop = sure_crop(classifier, "007")
+    verdicts = [classifier.check([crop], product=product).verdict for product in PRODUCTS]
+    assert verdicts[0] == "match" and "match" not in verdicts[1:] and "mismatch" in verdicts
+    assert classifier.check([np.zeros_like(crop)], product="007").verdict == "unsure"
+    line = json.loads(cli("check", classifier.path, "--product", "007", save(crop, tmp_path / "a.png"), "--json"))
+    assert (line["verdict"], line["seen"]["name"]) == ("match", "Bond biscuits")
+    with pytest.raises(UserError, match="no product 'typo'"):
+        classifier.check([crop], product="typo")
