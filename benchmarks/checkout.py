@@ -17,16 +17,17 @@ from PIL import Image
 from benchmarks.common import markdown
 from retail_uda import Classifier
 from retail_uda.models.pretrained import SHORT_NAMES
+from retail_uda.photos.folders import read_unlabelled
 from retail_uda.photos.reading import read_photo, to_jpeg
 from retail_uda.recognition.runtime import Device
 
 Answer = Callable[[list[bytes]], object]
-_SIZES = {"100 px": (100, 100), "12 MP": (4000, 3000)}
+_LARGE, _LARGE_PHOTOS = (4000, 3000), 16
 
 
 def stock(backbone: str, device: Device) -> Answer:
     """A default session, with Pillow and NumPy in front. Its weights do not affect its time."""
-    model = timm.create_model(SHORT_NAMES[backbone], num_classes=31).eval()
+    model = timm.create_model(SHORT_NAMES.get(backbone, backbone), num_classes=31).eval()
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         path = f"{scratch}/stock.onnx"
         example = (torch.zeros(2, 3, 224, 224),)
@@ -46,54 +47,49 @@ def stock(backbone: str, device: Device) -> Answer:
     return answer
 
 
-def times_of(answer: Answer, jpegs: list[bytes], seconds: float) -> list[float]:
+def times_of(answer: Answer, jpegs: list[bytes], batch: int) -> list[float]:
     time.sleep(0.2)  # The last session's threads may still be spinning.
     answer(jpegs[:8])
-    times: list[float] = []
-    while sum(times) < seconds:
+    times = []
+    for start in range(0, len(jpegs) - batch + 1, batch):
         began = time.perf_counter()
-        answer(jpegs)
+        answer(jpegs[start : start + batch])
         times.append(time.perf_counter() - began)
     return times
 
 
 def main(
-    photo: Path,
+    photos: Path,
     models: Sequence[Path],
-    backbone: str = "small",
+    stocks: Sequence[str] = ("lcnet_100", "small"),
     device: Device = "cpu",
-    batches: Sequence[int] = (1, 8, 64),
-    seconds: float = 2,
+    batches: Sequence[int] = (1, 8),
+    most: int = 200,
 ) -> None:
-    """Time each model file and the stock export.
+    """Time each model file and the stock exports, on photos as they are and enlarged to 12 megapixels.
 
     Args:
-        photo: Resized to make the inputs.
+        photos: A folder of crops. How long we take depends on how clear they are.
         models: Our model files.
-        backbone: Of the stock export.
+        stocks: The backbones of the stock exports. Speeds are relative to the first.
         device: cpu or cuda.
         batches: Photos in a call.
-        seconds: How long to time each case. A slow one is called once.
+        most: How many of the photos to take.
     """
-    contenders = {f"stock ViT-{backbone}": stock(backbone, device)} | {
-        str(path): Classifier(path, device).predict for path in models
-    }
+    contenders = {f"stock {backbone}": stock(backbone, device) for backbone in stocks}
+    contenders |= {str(path): Classifier(path, device).predict for path in models}
+    paths = np.random.default_rng(0).permutation(read_unlabelled(photos).paths)[:most]
+    own = [Path(path).read_bytes() for path in paths]
+    large = [to_jpeg(read_photo(jpeg).resize(_LARGE)) for jpeg in own[:_LARGE_PHOTOS]]
     rows = []
-    for size_name, size in _SIZES.items():
-        jpeg = to_jpeg(read_photo(photo).resize(size))
-        for batch in batches:
-            timed = {name: times_of(answer, [jpeg] * batch, seconds) for name, answer in contenders.items()}
-            baseline = np.median(next(iter(timed.values())))
-            for name, times in timed.items():
-                middle, tail = np.percentile(times, [50, 99])
-                figures = (
-                    f"{1000 * middle:.1f}",
-                    f"{1000 * tail:.1f}",
-                    f"{batch / np.mean(times):.0f}",
-                    f"{baseline / middle:.1f}x",
-                )
-                rows.append((size_name, batch, name, len(times), *figures))
-    print(markdown(("input", "batch", "model", "calls", "p50 ms", "p99 ms", "photos/s", "speed"), rows))
+    for name, jpegs, batch in (*(("crops", own, batch) for batch in batches), ("12 MP", large, 1)):
+        timed = {contender: times_of(answer, jpegs, batch) for contender, answer in contenders.items()}
+        baseline = np.median(next(iter(timed.values())))
+        for contender, times in timed.items():
+            middle, tail = np.percentile(times, [50, 99])
+            figures = (f"{1000 * middle:.1f}", f"{1000 * tail:.1f}", f"{batch / np.mean(times):.0f}")
+            rows.append((name, batch, contender, *figures, f"{baseline / middle:.2f}x"))
+    print(markdown(("input", "batch", "model", "p50 ms", "p99 ms", "photos/s", "speed at p50"), rows))
 
 
 if __name__ == "__main__":

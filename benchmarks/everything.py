@@ -25,7 +25,7 @@ def time_store(folder: Path, products: int, steps: int) -> dict[tuple[str, str],
         "export": (model.parent, "--out", folder / "exported.onnx"),
         "predict": (model, crops),
         "evaluate": (model, test, "--report", folder / "report.html"),
-        "enrol": (model, "--product", "typed", *paths[:3]),
+        "enrol": (model, "--product", "typed", "--confirm", *paths[:3]),
         "synthesize": (catalogue, "--out", folder / "synthesized"),
         "analyze": (model.parent, "--test", test, "--out", folder / "figures", "--photos", 60),
     }
@@ -42,12 +42,12 @@ def time_store(folder: Path, products: int, steps: int) -> dict[tuple[str, str],
     classifier, jpegs = Classifier(model), [Path(path).read_bytes() for path in paths]
     timed("predict", "Python", lambda: classifier.predict(paths), psutil.Process())
     timed("evaluate", "Python", lambda: evaluate(classifier, test), psutil.Process())
-    timed("enrol", "Python", lambda: classifier.enrol("called", paths[3:6]), psutil.Process())
+    timed("enrol", "Python", lambda: classifier.enrol("called", paths[3:6], confirm=True), psutil.Process())
     began = time.perf_counter()
     with serving(model, "--test", test) as (port, server):
         cells["app, until it listens", "command"] = f"{time.perf_counter() - began:.1f} s"
         timed("predict", "HTTP", lambda: [post(port, "/v1/classify", jpeg) for jpeg in jpegs], server)  # type: ignore[func-returns-value]
-        timed("enrol", "HTTP", lambda: post(port, "/v1/products/posted", jpegs[6]), server)
+        timed("enrol", "HTTP", lambda: post(port, "/v1/products/posted?confirm=true", jpegs[6]), server)
         if CHROMIUM:
             with browser_with_camera(None) as browser:
                 page = browser.new_page()

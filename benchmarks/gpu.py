@@ -23,13 +23,23 @@ def main() -> None:
     step_time.main(("tiny", "small", "base"), batch=96, steps=24, ways=("plain", "auto"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        draw_store(folder, crops=1, tests=0)
+        draw_store(folder, crops=16, tests=0)
         save_file(find_architecture("tiny").build(224).state_dict(), weights := folder / "tiny.safetensors")
-        run("train", "--source", folder / "catalogue", "--backbone", weights, "--steps", 0, "--out", folder / "run")
+        run(
+            "train",
+            "--source",
+            folder / "catalogue",
+            "--backbone",
+            weights,
+            "--teacher",
+            "none",
+            "--steps",
+            0,
+            "--out",
+            folder / "run",
+        )
         try:
-            checkout.main(
-                next(folder.glob("crops/*")), [folder / "run" / "model.onnx"], device="cuda", batches=(1, 64), seconds=1
-            )
+            checkout.main(folder / "crops", [folder / "run" / "model.onnx"], device="cuda", batches=(1, 64))
         except UserError as error:
             print(f"ONNX on CUDA was not timed. {error}")
     sys.exit(tests.returncode)

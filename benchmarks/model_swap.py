@@ -12,31 +12,15 @@ import httpx
 import numpy as np
 import onnx
 import tyro
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from benchmarks.common import markdown, serving
-from retail_uda.recognition.model_file import OUTPUTS, ModelInfo
-
-_WIDTH = 1024
+from retail_uda.recognition.model_file import ModelInfo
 
 
-def write_stand_in(model: Path, path: Path, name: str, megabytes: int, pictures: int) -> None:
-    """The model with the same answers, behind layers that add nothing, and with the details of a large range."""
+def write_stand_in(model: Path, path: Path, name: str, pictures: int) -> None:
+    """The model with the same answers, and with the details of a large range."""
     proto, rng = onnx.load(model), np.random.default_rng(0)
-    graph, last = proto.graph, OUTPUTS[-1]
-    for node in graph.node:
-        for names in (node.input, node.output):
-            names[:] = ["answer" if own == last else own for own in names]
-    constants = {"column": np.array([-1, 1]), "zeros": np.zeros((1, _WIDTH), np.float32), "axis": np.array([1])}
-    graph.node.extend(
-        [helper.make_node("Reshape", ["answer", "column"], ["one"]), helper.make_node("Mul", ["one", "zeros"], ["x0"])]
-    )
-    for layer in range(layers := max(1, round(megabytes * 1e6 / (4 * _WIDTH**2)))):
-        constants[f"w{layer}"] = rng.random((_WIDTH, _WIDTH), np.float32)
-        graph.node.append(helper.make_node("MatMul", [f"x{layer}", f"w{layer}"], [f"x{layer + 1}"]))
-    graph.node.append(helper.make_node("ReduceSum", [f"x{layers}", "axis"], ["nothing"], keepdims=0))
-    graph.node.append(helper.make_node("Add", ["answer", "nothing"], [last]))
-    graph.initializer.extend(numpy_helper.from_array(value, key) for key, value in constants.items())
     info = ModelInfo.from_metadata({entry.key: entry.value for entry in proto.metadata_props}, model)
     more = [f"{number:013}" for number in range(pictures)]
     info = replace(
@@ -49,13 +33,13 @@ def write_stand_in(model: Path, path: Path, name: str, megabytes: int, pictures:
     onnx.save(proto, path)
 
 
-def main(model: Path, photo: Path, megabytes: int = 70, pictures: int = 10_000, swaps: int = 3) -> None:
+def main(model: Path, photo: Path, pictures: int = 10_000, swaps: int = 3) -> None:
     """One till asks fifty times a second on one connection, while the model file is replaced."""
     jpeg, rows = photo.read_bytes(), []
     with tempfile.TemporaryDirectory() as name:
         served, spare = Path(name, "model.onnx"), Path(name, "spare")
         for version in ("even", "odd"):
-            write_stand_in(model, Path(name, version), version, megabytes, pictures)
+            write_stand_in(model, Path(name, version), version, pictures)
         shutil.copy(Path(name, "even"), served)
         with serving(served) as (port, _), httpx.Client(trust_env=False, timeout=60) as till:
 

@@ -40,7 +40,7 @@ def plain_sdat_nvc_step(objective: Objective, updater: Updater, step: Step) -> N
     network, terms, optimizer = objective.network, objective.terms, updater.optimizer
 
     def through(images: Tensor) -> Output:
-        return network.head(network.backbone.vit(network.normalise(images)))
+        return network.head(network.encoder.backbone(network.normalise(images)))
 
     def loss(with_domain: bool) -> Tensor:
         both, count = through(torch.cat([step.views["source"], step.views["target"]])), len(step.labels)
