@@ -53,6 +53,14 @@ def test_classify_one_several_or_fused(client, classifier):
     assert "/v1/classify" in client.get("/openapi.json").json()["paths"]
 
 
+def test_check_a_scanned_product(client, classifier):
+    for product, how, photos in (("007", {"content": PHOTO}, 1), ("milk", {"files": form([PHOTO] * 2)}, 2)):
+        expected = classifier.check([PHOTO] * photos, product=product).to_json()
+        assert client.post(f"/v1/check?product={product}", **how).json() == expected
+    assert client.post("/v1/check?product=nothing", content=PHOTO).status_code == 404
+    assert client.post("/v1/check?product=007", content=b"junk").status_code == 400
+
+
 def test_bad_input_gets_its_cause(client, monkeypatch):
     monkeypatch.setattr(guard, "MAX_BODY_BYTES", 200_000)
     for path, how, status, cause in (

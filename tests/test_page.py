@@ -16,6 +16,7 @@ from retail_uda import Classifier
 from retail_uda.app.access import Access
 from retail_uda.app.server import create_app
 from retail_uda.photos.reading import read_photo, read_square
+from retail_uda.recognition.review import GROUPS_FILE
 from tests.camera import face
 from tests.helpers import HOSTILE_NAME, ROOT, save, sure_crop
 from tests.till import Network, listening, scene, service_by_colour, write_certificate
@@ -35,7 +36,9 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def till(run, shop, tmp_path_factory):
-    service = service_by_colour(shutil.copy(run / "model.onnx", tmp_path_factory.mktemp("till")))
+    folder = tmp_path_factory.mktemp("till")
+    shutil.copy(run / GROUPS_FILE, folder)
+    service = service_by_colour(shutil.copy(run / "model.onnx", folder))
     network = Network(create_app(service, [shop / "test"]))
     with listening(network) as port:
         yield SimpleNamespace(address=f"http://127.0.0.1:{port}/", network=network, service=service, shop=service.shop)
@@ -179,6 +182,24 @@ def test_a_product_is_added_removed_and_brought_back(page, till):
     assert (added.removed, added.enrolled_photos) == (False, 1)
 
 
+def test_a_review_by_key_and_by_touch(page, till):
+    review = till.service.classifier.review
+    [first], left = review.questions(1), review.progress().left
+    open_tab(page, "Review")
+    page.wait_for_function("document.querySelector('.crops img')?.naturalWidth > 0")
+    expect(page.get_by_role("button", name="None of ours")).to_be_in_viewport(ratio=1)
+    page.keyboard.press("2")
+    expect(page.get_by_text("after 1 answer.")).to_contain_text(f"{review.progress().before:.1%}")
+    assert till.service.classifier.info.crop_labels[first.group] == first.candidates[1].product
+    page.keyboard.press("u")
+    expect(page.get_by_text(f"{left} questions are left")).to_be_visible()
+    page.get_by_role("button", name="None of ours").click()
+    expect(page.get_by_text("after 1 answer.")).to_be_visible()
+    assert till.service.classifier.info.crop_labels[first.group] == ""
+    page.keyboard.press("u")
+    expect(page.get_by_text(f"{left} questions are left")).to_be_visible()
+
+
 def test_photos_and_evaluation(page, run, shop, tmp_path):
     heic = io.BytesIO()
     Image.fromarray(sure_crop(Classifier(run / "model.onnx"), "007")).save(heic, "HEIF", quality=95)
@@ -246,6 +267,8 @@ def test_a_till_over_https_with_its_password_behind_a_proxy(browser, model, shop
             expect(page.locator(".range li")).to_have_count(4)
             expect(page.get_by_text("ask a colleague who has the staff password").first).to_be_visible()
             expect(button(page, "Remove").or_(button(page, "Add product"))).to_have_count(0)
+            open_tab(page, "Review")
+            expect(page.get_by_text("To give them, ask a colleague")).to_be_visible()
             open_tab(page, "Evaluate")
             button(page, "Evaluate").click()
             expect(page.locator("#results")).to_contain_text("right, of 60 photos")

@@ -12,6 +12,7 @@ from retail_uda.app.service import Service
 from retail_uda.app.wire import PHOTO_BODY, UNNAMED, Json, TillName, read_body
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.recognition.answers import Result
+from retail_uda.recognition.checking import Check
 
 
 def checkout_routes(service: Service, activity: Activity) -> APIRouter:
@@ -51,6 +52,14 @@ def checkout_routes(service: Service, activity: Activity) -> APIRouter:
         if fuse or names == [None]:
             return Json(found[0], 400 if "error" in found[0] else 200)
         return Json(found)
+
+    @router.post("/v1/check", openapi_extra=PHOTO_BODY, response_model=Check)
+    async def check(request: Request, product: str) -> Response:
+        """Whether the photo, or a form's photos of one item, show the `product` that was scanned."""
+        _, photos = await read_body(request)
+        product = service.find_product(product)
+        found = await service.work_on(photos, lambda: service.classifier.check(photos, product=product))
+        return Json(found.to_json())
 
     @router.get("/v1/today", response_model=Today)
     def today() -> Response:

@@ -10,7 +10,7 @@ from pathlib import Path
 from retail_uda.errors import UserError
 from retail_uda.files import write_bytes
 from retail_uda.photos.folders import walk_photos
-from retail_uda.photos.reading import read_photo, to_jpeg
+from retail_uda.photos.reading import Photo, read_photo, to_jpeg
 from retail_uda.shop.finding import run_record
 from retail_uda.shop.folder import Shop, photo_name
 
@@ -61,7 +61,7 @@ class Collector:
         return used
 
 
-def kept_crop(photo: bytes) -> bytes:
+def kept_crop(photo: Photo) -> bytes:
     return to_jpeg(read_photo(photo, at_least=_KEPT_SIDE), longest=_KEPT_SIDE)
 
 

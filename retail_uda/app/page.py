@@ -57,6 +57,8 @@ def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) ->
             _panel("recognise")
         with gr.Tab("Products"):
             _panel("products")
+        with gr.Tab("Review"):
+            _panel("review")
         with gr.Tab("Today"):
             _panel("today")
         with gr.Tab("Evaluate"):

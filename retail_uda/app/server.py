@@ -23,6 +23,7 @@ from retail_uda.app.guard import Guard, error_response
 from retail_uda.app.page import build_page, page_options, script_routes
 from retail_uda.app.proxied import AtAnyPath
 from retail_uda.app.range_api import product_routes, shop_routes
+from retail_uda.app.review_api import review_routes
 from retail_uda.app.service import Service
 from retail_uda.app.staff_api import camera_routes, staff_routes
 from retail_uda.app.tills import Tills
@@ -75,6 +76,7 @@ def create_app(
     app.include_router(shop_routes(service))
     app.include_router(camera_routes(service, tills, Collector(service.shop, round(collect_megabytes * 1e6))))
     app.include_router(staff_routes(service, uploads))
+    app.include_router(review_routes(service))
     app.include_router(script_routes())
     page = build_page(service, [folder.resolve() for folder in test_sets], uploads)
     return Guard(AtAnyPath(gr.mount_gradio_app(app, page, "/", **page_options())), access)

@@ -44,6 +44,7 @@ const CONTENT = {
 
 export function contentOf(item, actions) {
   const content = CONTENT[item.state](item, actions);
+  if (item.result?.note) content.push(hint(item.result.note));
   if (item.among > 1) content.push(row(hint(`${item.among} items are in view.`), button("Next item", actions.next)));
   return content.filter(Boolean);
 }
@@ -52,5 +53,5 @@ export function contentOf(item, actions) {
 export function signatureOf({ key, state, problem, result, corrected, among }) {
   const offered = state === "unsure" && result.candidates.map(({ product }) => product).sort();
   const product = corrected?.product ?? (state === "accepted" && result.product);
-  return JSON.stringify([key, state, problem, offered, product, among]);
+  return JSON.stringify([key, state, problem, offered, product, among, result?.note]);
 }
