@@ -11,7 +11,6 @@ import random
 import shutil
 import traceback
 
-import onnx
 import pytest
 
 from retail_uda import Classifier, pipeline
@@ -140,9 +139,15 @@ class Office:
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RETAIL_UDA_FAULT_SEEDS", 1))))
-def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given, run, tmp_path, monkeypatch):
-    # Tracing the graph takes seconds, and the range is in the metadata. So the files here are listed, and never run.
-    monkeypatch.setattr(exporter, "build_graph", lambda _: onnx.load(run / "model.onnx"))
+def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given, tmp_path, monkeypatch):
+    # Tracing the graph takes seconds, and the range is in the metadata. So all files here share one graph.
+    graphs, trace = [], exporter.build_graph
+
+    def traced_once(module):
+        graphs[:] = graphs or [trace(module)]
+        return copy.deepcopy(graphs[0])
+
+    monkeypatch.setattr(exporter, "build_graph", traced_once)
     monkeypatch.setattr(exporter, "_check", lambda *_: None)
     rng = random.Random(seed)
     office = Office(tmp_path, given, rng)

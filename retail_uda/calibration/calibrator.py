@@ -36,7 +36,7 @@ def calibrate(network: Network, labeller: Labeller) -> Calibrated:
         if labeller.teacher and labeller.teachers_sightings:
             teacher = Witnessed(labeller.teachers_sightings, viewer.teacher_non_products(labeller.teacher))
         names = [data.crop_digest(viewer.crops[group.crops[0]]) for group in groups]
-        readout = fit_readout(student, teacher, groups, names, twins)
+        readout = fit_readout(student, teacher, groups, names, twins, labeller.student_weight)
         if labeller.settings.model.head != "cosine" and not teacher:
             readout = replace(readout, head_scale=_head_scale(network, seen, groups))
         rung_up = share_rung_up(readout, student, teacher, groups) if groups else None

@@ -23,8 +23,8 @@ class Embedded:
     crops: np.ndarray
 
 
-def embed(seen: Sightings, groups: list[Group], width: int, harder: np.ndarray | None = None) -> Embedded:
-    """`harder` are the crops once more, under hands and blur."""
+def embed(seen: Sightings, groups: list[Group], width: int, emphasis: float, harder: np.ndarray | None) -> Embedded:
+    """`emphasis` is the feature's say beside each earlier layer's. `harder` are the crops under hands and blur."""
     centre = seen.store_centre(seen.crops, seen.views[-1])
     # Each kind of catalogue view is moved to where the store's crops lie.
     kinds = [views - views.mean(axis=0) for views in seen.views]
@@ -35,7 +35,7 @@ def embed(seen: Sightings, groups: list[Group], width: int, harder: np.ndarray |
         vouched = group.witness and group.product >= 0
         things[group.crops] = group.product if vouched else seen.products[-1] + 1 + number
     labels = np.concatenate([*(np.resize(seen.products, len(views)) for views in kinds), *[things] * len(crops)])
-    matrix = _fit(np.vstack([*kinds, *crops]), labels, seen, width)
+    matrix = _fit(np.vstack([*kinds, *crops]), labels, seen, width, emphasis)
     photos = unit(np.sum([seen.by_photo(unit(views @ matrix)) for views in kinds], axis=0))
     embedded = [unit(own @ matrix) for own in crops]
     both = np.sum(embedded, axis=0)
@@ -43,10 +43,11 @@ def embed(seen: Sightings, groups: list[Group], width: int, harder: np.ndarray |
     return Embedded(Projection(centre, matrix), photos, unit(means), embedded[0])
 
 
-def _fit(rows: np.ndarray, labels: np.ndarray, seen: Sightings, width: int) -> np.ndarray:
-    # The parts come from different depths, and differ in size. Each gets the same say.
+def _fit(rows: np.ndarray, labels: np.ndarray, seen: Sightings, width: int, emphasis: float) -> np.ndarray:
+    # The parts come from different depths, and differ in size.
     deviations = rows.std(axis=0)
     sizes = [np.linalg.norm(deviations[seen.part(number)]) + 1e-9 for number in range(len(seen.parts))]
+    sizes[0] /= emphasis
     units = np.repeat(sizes, seen.parts).astype(np.float32)
     rows = rows / units
     matrix = whitening(rows - class_means(rows, labels, labels.max() + 1)[labels], _FLOOR)

@@ -15,7 +15,9 @@ from retail_uda.recognition.scoring import score_embeddings
 
 _STUDENT_WIDTH, _TEACHER_WIDTH = 384, 768
 _SCALE = 30.0
-_TEACHER_SHARE = 0.6
+_STUDENT_SHARE = 0.4
+# Earlier layers also describe the background, which changes from day to day. The student has learnt to ignore it.
+_TEACHER_EMPHASIS = 2.0
 _FOLDS = 10
 _FEWEST_PROBES = 30
 _UNRELATED = 0.965
@@ -37,10 +39,14 @@ def fit_readout(
     groups: list[Group],
     names: list[str],
     twins: list[list[int]],
+    student_weight: float = 1.0,
 ) -> Readout:
-    """`names` are the groups' ids."""
-    encoders = [(student, _STUDENT_WIDTH, STUDENT), *([(teacher, _TEACHER_WIDTH, TEACHER)] if teacher else [])]
-    looks = [embed(seen.sightings, groups, width, seen.harder) for seen, width, _ in encoders]
+    """`names` are the groups' ids. A student of weight 0 has no say in a second look."""
+    encoders = [
+        (student, _STUDENT_WIDTH, 1.0, STUDENT),
+        *([(teacher, _TEACHER_WIDTH, _TEACHER_EMPHASIS, TEACHER)] if teacher else []),
+    ]
+    looks = [embed(seen.sightings, groups, width, emphasis, seen.harder) for seen, width, emphasis, _ in encoders]
     products = student.sightings.products
     strangers = [look.projection(seen.non_products) for (seen, *_), look in zip(encoders, looks, strict=True)]
     # Half of the non-products join the gallery as nobody's, and the others test it.
@@ -64,9 +70,8 @@ def fit_readout(
         fit_curve(gallery, prototypes[at], probes[at], strangers[at], twins, strictness)
         for at, (*_, strictness) in enumerate(encoders)
     ]
-    calibration = Calibration(
-        _SCALE, SURE, KNOWN, curves[0], curves[1] if teacher else None, _TEACHER_SHARE * bool(teacher), twins=twins
-    )
+    share = 1 - _STUDENT_SHARE * student_weight if teacher else 0.0
+    calibration = Calibration(_SCALE, SURE, KNOWN, curves[0], curves[1] if teacher else None, share, twins=twins)
     nothing = score_embeddings(gallery, calibration, strangers[0][: len(strangers[-1])], strangers[-1].__getitem__)
     floor = max(LOWEST_ACCEPTED, float(nothing.confidences.max()) + 0.01)
     calibration = replace(calibration, floor=floor, unrelated=_unrelated(gallery, calibration, probes))

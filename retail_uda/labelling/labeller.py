@@ -59,6 +59,11 @@ class Labeller:
     def teachers_sightings(self) -> Sightings | None:
         return self.viewer.teacher(self.teacher) if self.teacher else None
 
+    @property
+    def student_weight(self) -> float:
+        """How far the student counts beside the teacher. Without crops to compare them on, half."""
+        return float(self._once("weight", lambda: np.array(0.5)))
+
     def rounds(self, steps: int) -> list[int]:
         """The steps before which the crops are labelled anew."""
         plan = self.settings.self_training
