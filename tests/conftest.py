@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
 from retail_uda.cli import main
-from tests.helpers import minute_settings, write_backbone, write_cnn, write_shop
+from tests.helpers import PRODUCTS, crops_of, minute_settings, save, write_backbone, write_cnn, write_shop
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -48,7 +48,13 @@ def run(given, shop, tmp_path_factory):
     learning = {"steps": 300, "optimizer.backbone_share": 0.3, "optimizer.layer_decay": 1, "model.frozen": 0}
     encoders = {"backbone": str(write_cnn(shop / "cnn")), "model.side": 64}
     encoders["teacher"] = str(write_backbone(shop / "teacher.safetensors", width=128, patch=4))
-    pipeline.train(minute_settings(out=out, test=shop / "test", evaluations=2, **given | encoders | learning))
+    # A random teacher vouches for little, so staff have labelled some crops.
+    labelled = tmp_path_factory.mktemp("labelled")
+    for number, (product, pack) in enumerate(PRODUCTS.items()):
+        for shot, crop in enumerate(crops_of(pack, 15, seed=200 + number)):
+            save(crop, labelled / product / f"{shot}.jpg")
+    photos = {"test": shop / "test", "labelled": labelled}
+    pipeline.train(minute_settings(out=out, evaluations=2, **given | photos | encoders | learning))
     return out
 
 

@@ -108,7 +108,7 @@ def _write_groups(run: RunFolder, data: TrainingData, ending: Ending) -> None:
     sizes = np.array([len(group.crops) for group in ending.groups])
     able = [bool(group.witness) and not np.isin(group.product, ending.twins) for group in ending.groups]
     # The share of crops with a witness that also clear the thresholds. Review's estimates rest on it.
-    passing = min(1.0, (ending.rung_up or 0) * sizes.sum() / sizes[able].sum()) if any(able) else 0.8
+    passing = min(1.0, ending.rung_up * sizes.sum() / sizes[able].sum()) if ending.rung_up and any(able) else 0.8
     write_json(run.groups, {"format": GROUPS_FORMAT, "rung_up": ending.rung_up, "passing": passing, "groups": groups})
 
 
