@@ -46,13 +46,13 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def main(model: Path, products: int = 1000, photos: int = 1, new_network: bool = True) -> None:
-    """`new_network` ends with a model that must embed every photo anew, which takes minutes."""
+def main(model: Path, photo: Path, products: int = 1000, photos: int = 1, new_network: bool = True) -> None:
+    """`photo` is answered over and over. `new_network` ends with a model that must embed every photo anew, which takes minutes."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         own, other = Path(shutil.copy(model, Path(folder, "model.onnx"))), Path(folder, "other.onnx")
         fill(own, products, photos)
         till, camera = Classifier(own, "cpu"), Checkout(1)
-        crop, *shots = (camera.photograph(draw_pack(99), "O") for _ in range(4))
+        crop, shots = photo.read_bytes(), [camera.photograph(draw_pack(99), "O") for _ in range(3)]
         set_info(graph := onnx.load(own), replace(Runtime(own, "cpu").info, network="another"))
         onnx.save(graph, other)
         steps: dict[str, Callable[[], object]] = {

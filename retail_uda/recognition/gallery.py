@@ -12,8 +12,10 @@ VOUCHED, FOR_THE_TEACHER, GUESSED = -1.0, 0.0, 9.0
 """Bars. Every crop clears the first, and none the last. Where there is a teacher, it judges any above the first."""
 # How far one photo's embedding lies from its product's mean, as a squared share of that mean's length.
 _SCATTER = 0.7
-# A crop must resemble an enrolled product nearly as much as that product's own photos resemble each other.
-_ENROLLED_BAR, _LIKENESS_OF_ONE_PHOTO, _HIGHEST_LIKENESS = 0.8, 0.65, 0.9
+# The bar of an enrolled product, by how much its own photos resemble each other. Things that are unlike the whole
+# range, such as fruit among cartons, all resemble each other closely, and get no slack.
+_LIKENESSES, _ENROLLED_BARS = (0.0, 0.6, 0.75, 0.92), (0.0, 0.48, 0.75, 0.92)
+_LIKENESS_OF_ONE_PHOTO = 0.65
 _FOLLOWS_FROM = 0.5
 
 
@@ -93,8 +95,9 @@ class Gallery:
         likeness = _LIKENESS_OF_ONE_PHOTO
         if count > 1:
             others = looks[-1].sum(axis=0) - looks[-1]
-            likeness = min(float((unit(looks[-1]) * unit(others)).sum(axis=1).mean()), _HIGHEST_LIKENESS)
-        return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), length * _ENROLLED_BAR * likeness
+            likeness = float((unit(looks[-1]) * unit(others)).sum(axis=1).mean())
+        bar = length * float(np.interp(likeness, _LIKENESSES, _ENROLLED_BARS))
+        return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), bar
 
     @cached_property
     def _student(self) -> np.ndarray:
