@@ -47,7 +47,7 @@ def timed(work: Callable[[], object]) -> float:
 
 
 def main(model: Path, photo: Path, products: int = 1000, photos: int = 1, new_network: bool = True) -> None:
-    """`photo` is answered over and over. `new_network` ends with a model that must embed every photo anew, which takes minutes."""
+    """Answer `photo` over and over. `new_network` ends with a model that embeds every photo anew, for minutes."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         own, other = Path(shutil.copy(model, Path(folder, "model.onnx"))), Path(folder, "other.onnx")
         fill(own, products, photos)
