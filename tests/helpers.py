@@ -112,7 +112,10 @@ def weights_of(run):
 
 
 def assert_same_weights(one, other):
-    torch.testing.assert_close(weights_of(one), weights_of(other), rtol=0, atol=0)
+    """The readout is fitted by NumPy, whose rounding depends on the threads that its process began with."""
+    ours, theirs = weights_of(one), weights_of(other)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
+    assert all(ours[name].equal(theirs[name]) for name in ours if not name.startswith("readout."))
 
 
 def metrics_of(run):
