@@ -1,8 +1,8 @@
 """A model trained for a benchmark, and what it makes of photos. The store's labels only score it."""
 
-import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -16,9 +16,12 @@ from retail_uda.labelling import consensus
 from retail_uda.labelling.labeller import Labeller, Verdict
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.labelling.spaces import neighbour_graph
+from retail_uda.labelling.teacher import Teacher
 from retail_uda.photos.folders import PhotoSet, read_labelled
-from retail_uda.photos.reading import Photo, Pixels, read_square
+from retail_uda.photos.reading import Photo, Pixels
+from retail_uda.recognition.crop import read_crop
 from retail_uda.recognition.scoring import score_crops
+from retail_uda.runs.folder import RunFolder
 from retail_uda.training.length import default_steps
 
 
@@ -59,16 +62,14 @@ class StoreModel:
         self.classifier = Classifier(run / "model.onnx", shop=shop)
         self.asked = 0
         """How many photos the teacher has been asked about."""
-        runtime, info = self.classifier.live.runtime, self.classifier.info
-        ask, shape = runtime.teacher, (info.side, info.side, 3)
-        # Each photo is scored several times, and the teacher takes nearly all the time.
-        once = functools.cache(lambda pixels: ask([np.frombuffer(pixels, np.uint8).reshape(shape)])[0])
+        if self.classifier.info.teacher:
+            # The same graph as in the model file. It takes nearly all the time, and many runs score the same photos.
+            teacher = Teacher(RunFolder(run).teacher, changes.get("machine.cache", run), [], 1)
+            self.classifier.live.runtime.teacher = partial(self._ask, teacher)  # type: ignore[method-assign]
 
-        def teacher(squares: Sequence[Pixels]) -> np.ndarray:
-            self.asked += len(squares)
-            return np.array([once(square.tobytes()) for square in squares])
-
-        runtime.teacher = teacher  # type: ignore[method-assign]
+    def _ask(self, teacher: Teacher, squares: Sequence[Pixels]) -> np.ndarray:
+        self.asked += len(squares)
+        return np.array([teacher.descriptor(square) for square in squares], np.float32)
 
     def scores(self, photos: PhotoSet, contents: Sequence[Photo] = ()) -> dict[str, float]:
         self.asked = 0
@@ -92,5 +93,5 @@ class StoreModel:
         """The accuracy when the teacher answers for every crop, from the same gallery."""
         info, runtime = self.classifier.info, self.classifier.live.runtime
         info = replace(info, calibration=replace(info.calibration, teacher_share=1))
-        scores = score_crops(runtime, info, [read_square(path, info.side) for path in photos.paths], thorough=True)
+        scores = score_crops(runtime, info, [read_crop(path, info) for path in photos.paths], thorough=True)
         return float(np.mean(np.array(info.products)[scores.probabilities.argmax(axis=1)] == photos.products))

@@ -2,11 +2,21 @@
 
 import base64
 import json
+from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
 
-SURE = 0.9
+SURE, GUESSED = 0.9, 9
+
+
+class Look(NamedTuple):
+    column: int
+    nearest: int
+    """The row of that product's nearest prototype."""
+    probability: float
+    familiarity: float
+    trust: float
 
 
 class Client:
@@ -20,10 +30,11 @@ class Client:
         if self.info["format"] == 2:
             gallery = self.info["gallery"]
             self.owners, self.bars = np.array(gallery["owners"]), np.array(gallery["bars"])
-            prototypes = np.frombuffer(base64.b64decode(metadata["retail_uda.prototypes"]), "<f2").astype(np.float32)
-            self.students, self.teachers = np.hsplit(
-                prototypes.reshape(len(self.owners), -1), [gallery["student_width"]]
-            )
+            prototypes = _matrix(metadata["retail_uda.prototypes"], len(self.owners))
+            self.students, self.teachers = np.hsplit(prototypes, [gallery["student_width"]])
+        if self.calibration.get("teacher"):
+            projection = _matrix(metadata["retail_uda.teacher"], 1 + self.teachers.shape[1])
+            self.centre, self.axes = projection[0], projection[1:]
 
     def classify(self, rgb: np.ndarray) -> tuple[str, float, str]:
         """The product, confidence and status of one uint8 crop of shape (height, width, 3)."""
@@ -38,28 +49,42 @@ class Client:
         return product, float(confidence), "accepted" if confidence >= self.calibration["accept"] else "unsure"
 
     def _score(self, rgb: np.ndarray) -> tuple[int, float, float]:
-        teacher = self.calibration["teacher"]
-        inputs = {"image": rgb[None]} | ({"second_look": np.array(False)} if teacher else {})
-        [embedding], *head = self.session.run(None, inputs)
-        first = self.students @ embedding
-        judged = np.full_like(first, -1) if teacher else first
-        column, probability, familiarity, trust = self._look(first, first, judged, self.calibration["student"], head)
-        if teacher and probability * familiarity * trust < SURE:
-            [[embedding]] = self.session.run(None, inputs | {"second_look": np.array(True)})
-            second, share = self.teachers @ embedding, self.calibration["teacher_share"]
-            students_column, students_familiarity = column, min(familiarity, 0.5)
-            joint = share * second + (1 - share) * first
-            column, probability, familiarity, trust = self._look(joint, second, second, teacher, [])
-            if column == students_column:
-                familiarity = max(familiarity, students_familiarity)
+        first, look = self._first_look(rgb)
+        if look.probability * look.familiarity < SURE and self.calibration["turns"]:
+            turned = [(first, look), *(self._first_look(np.rot90(rgb, turn)) for turn in (1, 2, 3))]
+            fits = np.array([similarities[self.owners >= 0].max() for similarities, _ in turned])
+            best = int((fits + 0.05 * (np.arange(4) == 0)).argmax())
+            rgb, (first, look) = np.rot90(rgb, best), turned[best]
+        is_guess = self.bars[look.nearest] == GUESSED and self.info["gallery"]["groups"][look.nearest]
+        settled = look.probability * look.familiarity >= SURE and (look.trust != 0.5 or is_guess)
+        if self.calibration["teacher"] and not settled:
+            look = self._second_look(rgb, first, look)
+        trust = look.trust
         if self.info["colour"] and np.ptp(rgb, axis=2).max() <= 2:
             trust = 0.1
-        return column, familiarity, probability * familiarity * trust
+        return look.column, look.familiarity, look.probability * look.familiarity * trust
+
+    def _first_look(self, rgb: np.ndarray) -> tuple[np.ndarray, Look]:
+        has_teacher = bool(self.calibration["teacher"])
+        inputs = {"image": rgb[None]} | ({"second_look": np.array(False)} if has_teacher else {})
+        [embedding], *head = self.session.run(None, inputs)
+        first = self.students @ embedding
+        judged = np.full_like(first, -1) if has_teacher else first
+        return first, self._look(first, first, judged, self.calibration["student"], head)
+
+    def _second_look(self, rgb: np.ndarray, first: np.ndarray, students: Look) -> Look:
+        [[descriptor]] = self.session.run(None, {"image": rgb[None], "second_look": np.array(True)})
+        embedding = self.axes @ (descriptor - self.centre)
+        second, share = self.teachers @ embedding / np.linalg.norm(embedding), self.calibration["teacher_share"]
+        look = self._look(share * second + (1 - share) * first, second, second, self.calibration["teacher"], [])
+        if look.column == students.column:
+            return look._replace(familiarity=max(look.familiarity, min(students.familiarity, 0.5)))
+        return look
 
     def _look(
         self, ranked: np.ndarray, measured: np.ndarray, judged: np.ndarray, curve: dict, head: list[np.ndarray]
-    ) -> tuple[int, float, float, float]:
-        """The best column, its probability, the familiarity and the trust, from similarities to the prototypes."""
+    ) -> Look:
+        """Of the similarities, `ranked` choose, `measured` go on the curve, `judged` meet the bars."""
         powers = np.exp(self.calibration["scale"] * self._by_product(ranked))
         probabilities = head[0][0] if head and self.info["head"] else powers[:-1] / powers[:-1].sum()
         column, similar = int(probabilities.argmax()), self._by_product(measured)[:-1]
@@ -69,10 +94,14 @@ class Client:
         trust = 1.0 if judged[nearest] >= self.bars[nearest] else 0.5
         if any(column in pair for pair in self.calibration["twins"]):
             trust = 0.2
-        return column, probabilities[column], familiarity * (1 - powers[-1] / powers.sum()), trust
+        return Look(column, int(nearest), probabilities[column], familiarity * (1 - powers[-1] / powers.sum()), trust)
 
     def _by_product(self, similarities: np.ndarray) -> np.ndarray:
         """Each product's best, and last that of the prototypes that belong to none."""
         best = np.full(len(self.info["products"]) + 1, -1.0)
         np.maximum.at(best, self.owners, similarities)
         return best
+
+
+def _matrix(text: str, rows: int) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2").astype(np.float32).reshape(rows, -1)

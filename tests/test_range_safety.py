@@ -81,6 +81,12 @@ def test_a_damaged_cache_is_made_again(changed, model):
     assert Classifier(model).predict(NEW) == changed.predict(NEW)
 
 
+def test_a_new_network_with_the_same_teacher_does_not_ask_it_about_enrolled_photos(changed, model, monkeypatch):
+    shutil.rmtree(changed.shop.cache / changed.info.network_id)
+    monkeypatch.delattr(embeddings, "teachers_descriptor")
+    assert Classifier(model).predict(NEW) == changed.predict(NEW)
+
+
 def test_a_lost_photo_is_reported_and_repaired(changed, model, run, tmp_path):
     path = changed.shop.photo_path(changed.products.photos("new")[0].name)
     kept = shutil.move(path, tmp_path)
@@ -114,9 +120,9 @@ def test_abandoned_partial_files_are_cleaned_up(tmp_path):
 
 
 def test_nothing_is_accepted_while_photos_are_embedded_in_the_background(changed, model, monkeypatch):
-    crop, go, embed = sure_crop(changed, "007"), threading.Event(), embeddings.embed_enrolled
+    crop, go, embed = sure_crop(changed, "007"), threading.Event(), embeddings.students_embedding
     shutil.rmtree(changed.shop.cache)
-    monkeypatch.setattr(embeddings, "embed_enrolled", lambda *given: go.wait(20) and embed(*given))
+    monkeypatch.setattr(embeddings, "students_embedding", lambda *given: go.wait(20) and embed(*given))
     till = Classifier(model, wait=False)
     try:
         assert till.predict([crop])[0].status == "unsure" and "still being taken in" in till.products.problems()[0]
@@ -134,7 +140,7 @@ def test_another_till_takes_an_edit_without_embedding(changed, model, monkeypatc
     till = Classifier(model)
     changed.enrol("new", crops_of(NEW_PACK, 1, seed=1))
     changed.enrol("newer", crops_of(NEW_PACK + 1, 1))
-    monkeypatch.delattr(embeddings, "embed_enrolled")
+    monkeypatch.delattr(embeddings, "students_embedding")
     assert till.predict(NEW) == changed.predict(NEW) and till.info.products[4:] == ["new", "newer"]
 
 
@@ -201,7 +207,7 @@ def test_a_price_change_changes_the_price_and_nothing_else(office, train, monkey
     table = settings["source"] / "products.csv"
     table.write_text("id,name,barcode,price\n007,Bond biscuits,0012345678905,2.49\n")
     monkeypatch.delattr(pipeline, "export")
-    monkeypatch.delattr(embeddings, "embed_enrolled")
+    monkeypatch.delattr(embeddings, "students_embedding")
     train("runs/first", **settings)
     after = Classifier(folder / "model.onnx")
     assert after.info.details["007"] == before.info.details["007"] | {"price": "2.49"}

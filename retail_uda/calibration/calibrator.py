@@ -39,6 +39,8 @@ def calibrate(network: Network, labeller: Labeller) -> Calibrated:
         readout = fit_readout(student, teacher, groups, names, twins, labeller.student_weight)
         if labeller.settings.model.head != "cosine" and not teacher:
             readout = replace(readout, head_scale=_head_scale(network, seen, groups))
+        else:
+            readout = replace(readout, calibration=replace(readout.calibration, turns=True))
         rung_up = share_rung_up(readout, student, teacher, groups) if groups else None
         return Calibrated(readout, [replace(group, crops=viewer.crops[group.crops]) for group in groups], rung_up)
 

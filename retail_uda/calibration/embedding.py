@@ -7,8 +7,8 @@ import numpy as np
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.labelling.spaces import class_means, principal_axes, whitening
-from retail_uda.models.readout import Projection
 from retail_uda.recognition.gallery import unit
+from retail_uda.recognition.projection import Projection
 
 _FLOOR = 0.5
 

@@ -59,8 +59,8 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
     if precision == "fp16":
         network.encoder.backbone.half()
     model = quantise(build_graph(student)) if precision == "int8" else build_graph(student)
-    if teacher and readout.teacher:
-        model = with_teacher(model, teacher, readout.teacher)
+    if teacher:
+        model = with_teacher(model, teacher)
     with folder.checkpoint.open("rb") as checkpoint:
         network_id = f"{hashlib.file_digest(checkpoint, 'sha256').hexdigest()[:12]}-{precision}"
     set_info(model, replace(info, network=network_id, provenance=info.provenance | {"precision": precision}))
@@ -83,6 +83,8 @@ def _model_info(
         resample=settings.views.resample,
         calibration=readout.calibration,
         gallery=readout.gallery,
+        teacher=readout.teacher,
+        teacher_id=hashlib.sha256(folder.teacher.read_bytes()).hexdigest()[:12] if teacher else "",
         head=bool(readout.head_scale),
         colour=bool(record.colour),
         details=record.details,

@@ -6,13 +6,13 @@ from typing import Any
 
 import onnx
 import torch
-from onnx import TensorProto, compose, helper, numpy_helper
+from onnx import TensorProto, compose, helper
 from torch import Tensor, nn
 from torch.nn import functional
 
 from retail_uda.config.settings import Settings
 from retail_uda.models.network import Describer, Network
-from retail_uda.models.readout import Projection, Readout
+from retail_uda.models.readout import Readout
 from retail_uda.photos.cache import SIDE
 from retail_uda.photos.reading import Resample
 from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK
@@ -51,19 +51,10 @@ class StudentGraph(nn.Module):
         return [functional.normalize((descriptors - self.centre) @ self.matrix), *head]
 
 
-def with_teacher(student: onnx.ModelProto, teacher: onnx.ModelProto, projection: Projection) -> onnx.ModelProto:
-    """One graph that runs either encoder, as its second input says."""
+def with_teacher(student: onnx.ModelProto, teacher: onnx.ModelProto) -> onnx.ModelProto:
+    """One graph that runs either encoder, as its second input says. The teacher's projection is in the metadata."""
     first = compose.add_prefix_graph(student.graph, "student/", rename_inputs=False)
     second = compose.add_prefix_graph(teacher.graph, "teacher/", rename_inputs=False)
-    second.initializer.extend(numpy_helper.from_array(values, name) for name, values in vars(projection).items())
-    second.node.extend(
-        [
-            helper.make_node("Sub", [second.output.pop().name, "centre"], ["centred"]),
-            helper.make_node("MatMul", ["centred", "matrix"], ["projected"]),
-            helper.make_node("LpNormalization", ["projected"], ["normalised"]),
-        ]
-    )
-    second.output.append(helper.make_tensor_value_info("normalised", TensorProto.FLOAT, None))
     for branch in (first, second):
         branch.ClearField("input")  # A branch reads the outer graph's.
     graph = helper.make_graph(

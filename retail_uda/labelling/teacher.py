@@ -33,20 +33,19 @@ class Teacher:
 
     def descriptors(self, paint: Callable[[int], Pixels], count: int, about: str) -> np.ndarray:
         """Of the pictures `paint(0)` to `paint(count - 1)`, which are kept."""
-
-        def work(number: int) -> np.ndarray:
-            pixels = paint(number)
-            digest = hashlib.sha256(pixels.tobytes()).digest()[:_DIGEST_BYTES]
-            if digest not in self._kept:
-                self._keep(digest, self._known[digest] if digest in self._known else self.glance([pixels])[0])
-            return self._kept[digest]
-
         pool = ThreadPoolExecutor(self.threads)
         try:
-            found = list(progress_bar(pool.map(work, range(count)), desc=f"Teacher: {about}", total=count))
+            each = pool.map(lambda number: self.descriptor(paint(number)), range(count))
+            found = list(progress_bar(each, desc=f"Teacher: {about}", total=count))
         finally:
             pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the rest.
         return np.array(found, np.float32).reshape(count, sum(self.parts))
+
+    def descriptor(self, pixels: Pixels) -> np.ndarray:
+        digest = hashlib.sha256(pixels.tobytes()).digest()[:_DIGEST_BYTES]
+        if digest not in self._kept:
+            self._keep(digest, self._known[digest] if digest in self._known else self.glance([pixels])[0])
+        return self._kept[digest]
 
     def glance(self, pictures: Sequence[Pixels]) -> np.ndarray:
         """Descriptors that are not kept."""

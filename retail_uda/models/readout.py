@@ -2,21 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from retail_uda.recognition.decision import Calibration
-from retail_uda.recognition.gallery import Gallery, unit
-
-
-@dataclass(frozen=True)
-class Projection:
-    """From descriptors to embeddings."""
-
-    centre: np.ndarray
-    matrix: np.ndarray
-
-    def __call__(self, descriptors: np.ndarray) -> np.ndarray:
-        return unit((descriptors - self.centre) @ self.matrix)
+from retail_uda.recognition.gallery import Gallery
+from retail_uda.recognition.projection import Projection
 
 
 @dataclass(frozen=True)

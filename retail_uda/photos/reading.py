@@ -61,8 +61,9 @@ def read_square(photo: Photo, side: int, resample: Resample = "bicubic", *, bgr:
     return squash(read_photo(photo, at_least=2 * side, bgr=bgr), side, resample)
 
 
-def squash(image: Image.Image, side: int, resample: Resample = "bicubic") -> Pixels:
-    return np.asarray(image.resize((side, side), _FILTERS[resample], reducing_gap=3.0))
+def squash(image: Image.Image, side: int, resample: Resample = "bicubic", *, quick: bool = False) -> Pixels:
+    """A `quick` one first averages whole blocks of pixels, which takes half the time and is a little softer."""
+    return np.asarray(image.resize((side, side), _FILTERS[resample], reducing_gap=1.0 if quick else 3.0))
 
 
 def is_grey(pixels: Pixels) -> bool:

@@ -15,10 +15,11 @@ from PIL import Image
 
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.ids import product_id
-from retail_uda.photos.reading import Photo, Pixels, read_square
+from retail_uda.photos.reading import Photo
 from retail_uda.recognition.answers import Result, answers
 from retail_uda.recognition.background_runtime import open_in_background
 from retail_uda.recognition.checking import Check, verdict
+from retail_uda.recognition.crop import Crop, read_crop
 from retail_uda.recognition.decision import Scores
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.products import Products
@@ -155,9 +156,9 @@ class Classifier:
 
     def _fused(self, frames: Iterable[Photo], bgr: bool, info: ModelInfo) -> Scores:
         batches = self._decoded(frames, bgr, _BATCH, _is_listed(frames))
-        if not (squares := [_or_raise(pixels) for batch in batches for pixels in batch]):
+        if not (crops := [_or_raise(crop) for batch in batches for crop in batch]):
             raise UserError("There are no frames to fuse.")
-        return score_crops(self._runtime, info, squares).fused()
+        return score_crops(self._runtime, info, crops).fused()
 
     def _answers(
         self, photos: Iterable[Photo], bgr: bool, only: Collection[str] | None, size: int, at_rest: bool
@@ -168,16 +169,16 @@ class Classifier:
             # A camera's stream lasts all day, and the range changes meanwhile.
             if (latest := self.live.current()) is not current:
                 current, on_sale = latest, latest.on_sale(only)
-            readable = [pixels for pixels in batch if not isinstance(pixels, PhotoError)]
+            readable = [crop for crop in batch if not isinstance(crop, PhotoError)]
             results = iter(
                 answers(score_crops(self._runtime, current.info, readable), current.info, on_sale) if readable else ()
             )
-            for pixels in batch:
-                yield pixels if isinstance(pixels, PhotoError) else next(results)
+            for crop in batch:
+                yield crop if isinstance(crop, PhotoError) else next(results)
 
     def _decoded(
         self, photos: Iterable[Photo], bgr: bool, size: int, at_rest: bool
-    ) -> Iterator[list[Pixels | PhotoError]]:
+    ) -> Iterator[list[Crop | PhotoError]]:
         """Photos `at_rest` are decoded side by side. Others are read at once: their source may refill one buffer."""
         decode, remaining = partial(self._decode, bgr=bgr), iter(_several(photos))
         if not at_rest:
@@ -192,9 +193,9 @@ class Classifier:
                 decoded = list(pool.map(decode, batch))
             yield decoded
 
-    def _decode(self, photo: Photo, bgr: bool) -> Pixels | PhotoError:
+    def _decode(self, photo: Photo, bgr: bool) -> Crop | PhotoError:
         try:
-            return read_square(photo, self._runtime.info.side, self._runtime.info.resample, bgr=bgr)
+            return read_crop(photo, self._runtime.info, bgr)
         except PhotoError as error:
             return error
 

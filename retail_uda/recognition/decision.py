@@ -51,6 +51,8 @@ class Calibration:
     """The similarity that a crop has to nearly every product that it does not show, at most."""
     twins: list[list[int]] = field(default_factory=list)
     """Pairs of columns that cannot be told apart."""
+    turns: bool = False
+    """Whether a crop that the student does not recognise is also tried at each quarter turn."""
 
 
 class Scores(NamedTuple):
@@ -67,6 +69,10 @@ class Scores(NamedTuple):
     @property
     def confidences(self) -> np.ndarray:
         return self.probabilities * (self.familiarity * self.trust)[:, None]
+
+    def put(self, rows: np.ndarray, better: "Scores") -> None:
+        for values, new in zip(self, better, strict=True):
+            values[rows] = new
 
     def fused(self) -> "Scores":
         """One row for frames of one item. Clear frames count for more than blurred ones."""

@@ -65,7 +65,7 @@ def prepare_photos(live: LiveRange, jpegs: Sequence[bytes]) -> list[str]:
     for name, jpeg in zip(names, jpegs, strict=True):
         live.embeddings.load(name)
         known = live.embeddings.known.get(name)
-        live.embeddings.keep(name, live.embeddings.embed(jpeg) if known is None else known)
+        live.embeddings.keep(name, live.embeddings.embed(name, jpeg) if known is None else known)
     return names
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import ImageFilter
 
 from retail_uda.errors import UserError
-from retail_uda.photos.reading import read_photo, read_square
+from retail_uda.photos.reading import read_photo
 from retail_uda.recognition.answers import answers, name_of
+from retail_uda.recognition.crop import read_crop
 from retail_uda.recognition.range import Range
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.recognition.scoring import score_crops
@@ -62,9 +63,9 @@ def check_photos(runtime: Runtime, current: Range, product: str, jpegs: Sequence
     for number, jpeg in enumerate(jpegs, 1):
         if _detail(jpeg) < _FAINTEST_PRODUCT:
             raise DoubtfulEnrolment(f"Photo {number} shows no product, only an empty counter or a blur. Take it again.")
-    squares = [read_square(jpeg, runtime.info.side, runtime.info.resample) for jpeg in jpegs]
+    crops = [read_crop(jpeg, runtime.info) for jpeg in jpegs]
     on_sale = np.array([own not in current.removed for own in current.info.products])
-    results = answers(score_crops(runtime, current.info, squares), current.info, on_sale)
+    results = answers(score_crops(runtime, current.info, crops), current.info, on_sale)
     others = Counter(result.product for result in results if result.status == "accepted" and result.product != product)
     for other, count in others.most_common(1):
         if product in current.products or count == len(jpegs) >= _TWIN_PHOTOS:

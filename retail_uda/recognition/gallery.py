@@ -78,7 +78,7 @@ class Gallery:
         owners[rows], bars[rows] = [answers[self.groups[row]] for row in rows], VOUCHED
         looks = 1 + (self.width > self.student_width)
         for guess in np.unique(self.owners[owners != self.owners]):
-            taken_for_it = (self.owners == guess) & self._is_group
+            taken_for_it = (self.owners == guess) & self.is_group
             known, guessed = (np.flatnonzero(taken_for_it & (bars == bar)) for bar in (VOUCHED, GUESSED))
             alike = self.prototypes[guessed] @ self.prototypes[known].T / looks
             nearest = owners[known[alike.argmax(axis=1)]]
@@ -108,7 +108,7 @@ class Gallery:
         return self.prototypes[:, self.student_width :]
 
     @cached_property
-    def _is_group(self) -> np.ndarray:
+    def is_group(self) -> np.ndarray:
         return np.array([bool(group) for group in self.groups])
 
     @cached_property

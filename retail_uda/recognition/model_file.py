@@ -12,12 +12,14 @@ from retail_uda.errors import UserError, check_format
 from retail_uda.photos.reading import Resample
 from retail_uda.recognition.decision import Calibration, Curve
 from retail_uda.recognition.gallery import VOUCHED, Gallery
+from retail_uda.recognition.projection import Projection
 from retail_uda.shop.decisions import Decisions, by_topic
 from retail_uda.shop.product_table import ProductTable
 
 MODEL_FORMAT = 2
 IMAGE, SECOND_LOOK, EMBEDDING, PROBABILITIES = "image", "second_look", "embedding", "probabilities"
 _INFO, _PROTOTYPES, _PICTURES = "retail_uda", "retail_uda.prototypes", "retail_uda.pictures"
+_TEACHER = "retail_uda.teacher"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class ModelInfo:
     resample: Resample
     calibration: Calibration
     gallery: Gallery
+    teacher: Projection | None = None
+    """From what the graph's teacher gives to its embedding."""
+    teacher_id: str = ""
+    """Alike in all files that have this teacher, whose descriptors can therefore be kept from model to model."""
     head: bool = False
     """Whether the probabilities come from the graph, as a published method's do, and not from the gallery."""
     colour: bool = False
@@ -64,12 +70,12 @@ class ModelInfo:
         gallery = self.gallery
         info: dict[str, Any] = vars(self) | {"calibration": asdict(self.calibration)}
         info |= {"decisions": list(self.decisions.values()), "gallery": gallery_facts(gallery)}
-        pictures = info.pop("pictures")
+        pictures, teacher = info.pop("pictures"), info.pop("teacher")
         return {
             _INFO: json.dumps({"format": MODEL_FORMAT} | info),
-            _PROTOTYPES: base64.b64encode(gallery.prototypes.astype("<f2").tobytes()).decode(),
+            _PROTOTYPES: _as_text(gallery.prototypes),
             _PICTURES: json.dumps(pictures),
-        }
+        } | ({_TEACHER: _as_text(teacher.to_rows())} if teacher else {})
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], path: object) -> "ModelInfo":
@@ -78,18 +84,29 @@ class ModelInfo:
         try:
             info = json.loads(metadata[_INFO])
             check_format(stored_format := info.pop("format"), MODEL_FORMAT, f"'{path}'")
-            prototypes = np.frombuffer(base64.b64decode(metadata[_PROTOTYPES]), "<f4" if stored_format == 1 else "<f2")
+            prototypes = _from_text(metadata[_PROTOTYPES], "<f4" if stored_format == 1 else "<f2")
             if stored_format == 1:
                 info |= from_format_1(info["calibration"], info.pop("prototype_products"), prototypes.size)
                 info |= {"student_side": info["side"], "head": True}
             info["gallery"] = read_gallery(info["gallery"], prototypes)
             info["calibration"] = read_calibration(info["calibration"])
+            if info["calibration"].teacher:
+                rows = 1 + info["gallery"].width - info["gallery"].student_width
+                info["teacher"] = Projection.from_rows(_from_text(metadata[_TEACHER]).reshape(rows, -1))
             info["decisions"] = by_topic(info.get("decisions", ()))
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:
             raise
         except (ValueError, KeyError, TypeError):
             raise UserError(f"The metadata of '{path}' is damaged. Copy or export the model again.") from None
+
+
+def _as_text(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<f2").tobytes()).decode()
+
+
+def _from_text(text: str, stored_as: str = "<f2") -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), stored_as).astype(np.float32)
 
 
 def gallery_facts(gallery: Gallery) -> dict[str, Any]:
@@ -100,7 +117,7 @@ def gallery_facts(gallery: Gallery) -> dict[str, Any]:
 
 def read_gallery(facts: Mapping[str, Any], prototypes: np.ndarray) -> Gallery:
     owners, bars = np.array(facts["owners"]), np.array(facts["bars"])
-    rows = prototypes.astype(np.float32).reshape(len(owners), -1)
+    rows = prototypes.reshape(len(owners), -1)
     return Gallery(rows, owners, bars, facts["groups"], facts["student_width"])
 
 

@@ -10,10 +10,9 @@ from typing import Literal
 
 import numpy as np
 import onnxruntime
-from PIL import Image
 
 from retail_uda.errors import UserError
-from retail_uda.photos.reading import Pixels, squash
+from retail_uda.photos.reading import Pixels
 from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK, ModelInfo
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -42,13 +41,11 @@ class Runtime:
 
     def student(self, squares: Sequence[Pixels]) -> tuple[np.ndarray, np.ndarray | None]:
         """Embeddings, and the head's probabilities where the model has them."""
-        side = self.info.student_side
-        if len(squares[0]) != side:  # Pillow does this faster than the graph.
-            squares = [squash(Image.fromarray(square), side, self.info.resample) for square in squares]
         embeddings, *head = self.run(squares, [EMBEDDING, PROBABILITIES][: 1 + self.info.head])
         return embeddings, head[0] if head else None
 
     def teacher(self, squares: Sequence[Pixels]) -> np.ndarray:
+        """Descriptors, which `ModelInfo.teacher` turns into embeddings."""
         return self.run(squares, [EMBEDDING], second_look=True)[0]
 
     def run(self, squares: Sequence[Pixels], outputs: list[str], second_look: bool = False) -> list[np.ndarray]:
@@ -97,7 +94,7 @@ class Runtime:
             if _CUDA not in self._session.get_providers():
                 return "its libraries did not load. Install retail-uda[cuda]"
             # Also the warm-up: the first call chooses kernels.
-            self.student([np.zeros((self.info.side, self.info.side, 3), np.uint8)])
+            self.student([np.zeros((self.info.student_side, self.info.student_side, 3), np.uint8)])
         except Exception as error:
             return str(error).splitlines()[0]
         return None

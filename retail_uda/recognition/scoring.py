@@ -1,32 +1,47 @@
-"""From embeddings to scores: a first look by the student and, where that is not sure, a second with the teacher."""
+"""From crops to scores: a first look by the student and, where that is not sure, a second with the teacher."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from retail_uda.photos.reading import Pixels, is_grey
+from retail_uda.photos.reading import is_grey, squash
+from retail_uda.recognition.crop import Crop
 from retail_uda.recognition.decision import GREY_TRUST, GUESS_TRUST, SURE, TWIN_TRUST, Calibration, Curve, Scores
-from retail_uda.recognition.gallery import VOUCHED, Gallery
+from retail_uda.recognition.gallery import GUESSED, VOUCHED, Gallery
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.runtime import Runtime
 
+Ask = Callable[[np.ndarray], np.ndarray]
+"""Gives embeddings for some rows of the crops."""
+
 # What the student knows but the teacher does not, such as a pack behind a hand, is worth a question.
 _STUDENT_ALONE = 0.5
+# A crop is turned only where that fits clearly better, since four tries give a wrong product four chances.
+_TURN_MARGIN = 0.05
 
 
-def score_crops(runtime: Runtime, info: ModelInfo, squares: Sequence[Pixels], *, thorough: bool = False) -> Scores:
+def score_crops(runtime: Runtime, info: ModelInfo, crops: Sequence[Crop], *, thorough: bool = False) -> Scores:
     """Score crops against `info`, the model's range with the shop's changes. A `thorough` look asks the teacher."""
-    embeddings, probabilities = runtime.student(squares)
-    scores = score_embeddings(
-        info.gallery,
-        info.calibration,
-        embeddings,
-        lambda rows: runtime.teacher([squares[row] for row in rows]),
-        # A trained head knows nothing of what was added since.
-        probabilities if info.head and info.gallery is runtime.info.gallery else None,
-        thorough,
-    )
-    grey = [info.colour and is_grey(square) for square in squares]
+    embeddings, head = runtime.student([crop.square for crop in crops])
+    quarter_turns = np.zeros(len(crops), int)
+
+    def turn_upright(rows: np.ndarray) -> np.ndarray:
+        turned, _ = runtime.student([np.rot90(crops[row].square, turn) for row in rows for turn in (1, 2, 3)])
+        each_way = np.hstack([embeddings[rows, None], turned.reshape(len(rows), 3, -1)])
+        fits = info.gallery.student_similarities(each_way)[..., info.gallery.owners >= 0].max(axis=2)
+        quarter_turns[rows] = (fits + _TURN_MARGIN * (np.arange(4) == 0)).argmax(axis=1)
+        return each_way[np.arange(len(rows)), quarter_turns[rows]]
+
+    def ask_teacher(rows: np.ndarray) -> np.ndarray:
+        assert info.teacher
+        squares = [squash(crops[row].picture, info.side, info.resample) for row in rows]
+        return info.teacher(runtime.teacher([*map(np.rot90, squares, quarter_turns[rows].tolist())]))
+
+    # A trained head knows nothing of what was added since.
+    head = head if info.head and info.gallery is runtime.info.gallery else None
+    turning = turn_upright if info.calibration.turns else None
+    scores = score_embeddings(info.gallery, info.calibration, embeddings, ask_teacher, head, thorough, turning)
+    grey = [info.colour and is_grey(crop.square) for crop in crops]
     return scores._replace(trust=np.where(grey, GREY_TRUST, scores.trust)) if any(grey) else scores
 
 
@@ -34,25 +49,46 @@ def score_embeddings(
     gallery: Gallery,
     calibration: Calibration,
     student: np.ndarray,
-    ask_teacher: Callable[[np.ndarray], np.ndarray] | None = None,
+    ask_teacher: Ask | None = None,
     head: np.ndarray | None = None,
     thorough: bool = False,
+    turn_upright: Ask | None = None,
 ) -> Scores:
-    """`ask_teacher` gives the teacher's embeddings of some rows. It is slow, and asked only about doubtful crops."""
+    """Only doubtful crops are turned upright, and only those that are still doubtful are shown to the slow teacher."""
     similarities = gallery.student_similarities(student)
-    judged = np.full_like(similarities, VOUCHED) if calibration.teacher else similarities
-    scores = _look(gallery, calibration, calibration.student, similarities, similarities, judged, head)
-    doubtful = np.flatnonzero(thorough | (scores.confidences.max(axis=1) < SURE))
-    if calibration.teacher and ask_teacher and len(doubtful):
-        teachers, share = gallery.teacher_similarities(ask_teacher(doubtful)), calibration.teacher_share
-        joint = share * teachers + (1 - share) * similarities[doubtful]
-        second = _look(gallery, calibration, calibration.teacher, joint, teachers, teachers, None)
-        agree = second.probabilities.argmax(axis=1) == scores.probabilities[doubtful].argmax(axis=1)
-        students = np.minimum(scores.familiarity[doubtful], _STUDENT_ALONE) * agree
-        second = second._replace(familiarity=np.maximum(second.familiarity, students))
-        for values, better in zip(scores, second, strict=True):
-            values[doubtful] = better
+    scores = _first_look(gallery, calibration, similarities, head)
+    if turn_upright and len(rows := np.flatnonzero(~_is_recognised(scores))):
+        similarities[rows] = gallery.student_similarities(turn_upright(rows))
+        scores.put(rows, _first_look(gallery, calibration, similarities[rows], None))
+    if calibration.teacher and ask_teacher:
+        # The teacher cannot make more than a guess of a guess.
+        nearest = gallery.nearest_of(similarities, scores.probabilities.argmax(axis=1))
+        settled = (scores.trust != GUESS_TRUST) | ((gallery.bars[nearest] == GUESSED) & gallery.is_group[nearest])
+        if len(rows := np.flatnonzero(thorough | ~(_is_recognised(scores) & settled))):
+            first = Scores(*(values[rows] for values in scores))
+            scores.put(rows, _second_look(gallery, calibration, first, similarities[rows], ask_teacher(rows)))
     return scores
+
+
+def _is_recognised(scores: Scores) -> np.ndarray:
+    return scores.probabilities.max(axis=1) * scores.familiarity >= SURE
+
+
+def _first_look(gallery: Gallery, calibration: Calibration, students: np.ndarray, head: np.ndarray | None) -> Scores:
+    judged = np.full_like(students, VOUCHED) if calibration.teacher else students
+    return _look(gallery, calibration, calibration.student, students, students, judged, head)
+
+
+def _second_look(
+    gallery: Gallery, calibration: Calibration, first: Scores, students: np.ndarray, embeddings: np.ndarray
+) -> Scores:
+    assert calibration.teacher
+    teachers, share = gallery.teacher_similarities(embeddings), calibration.teacher_share
+    joint = share * teachers + (1 - share) * students
+    second = _look(gallery, calibration, calibration.teacher, joint, teachers, teachers, None)
+    agree = second.probabilities.argmax(axis=1) == first.probabilities.argmax(axis=1)
+    students_own = np.minimum(first.familiarity, _STUDENT_ALONE) * agree
+    return second._replace(familiarity=np.maximum(second.familiarity, students_own))
 
 
 def _look(

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from retail_uda.errors import UserError, check_format
 from retail_uda.files import write_bytes
-from retail_uda.models.readout import Projection, Readout
+from retail_uda.models.readout import Readout
 from retail_uda.recognition.model_file import from_format_1, gallery_facts, read_calibration, read_gallery
+from retail_uda.recognition.projection import Projection
 
 RUN_FORMAT = 2
 _ENCODERS = ("student", "teacher")

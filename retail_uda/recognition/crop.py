@@ -1,0 +1,27 @@
+"""A photo as the till holds it while it is recognised."""
+
+from dataclasses import dataclass
+
+from PIL import Image
+
+from retail_uda.photos.reading import Photo, Pixels, read_photo, squash
+from retail_uda.recognition.model_file import ModelInfo
+
+_MOST_PIXELS_HELD = 1_000_000
+
+
+@dataclass(frozen=True)
+class Crop:
+    square: Pixels
+    """What the student sees."""
+    picture: Image.Image
+    """The teacher's larger square is made from this, for the few crops that need one."""
+
+
+def read_crop(photo: Photo, info: ModelInfo, bgr: bool = False) -> Crop:
+    picture = read_photo(photo, at_least=2 * info.side, bgr=bgr)
+    # A published method's head is scored on exactly its paper's view.
+    square = squash(picture, info.student_side, info.resample, quick=not info.head)
+    if picture.width * picture.height > _MOST_PIXELS_HELD:
+        picture = Image.fromarray(squash(picture, info.side, info.resample))
+    return Crop(square, picture)
