@@ -1,7 +1,7 @@
-/** Two cameras that a test can point at anything, freeze and unplug. They show one canvas. */
+/** Two cameras that a test can point at anything, freeze and unplug. They show one canvas, the rear one with noise. */
 
 const canvas = Object.assign(document.createElement("canvas"), { width: 320, height: 180 });
-const rig = { scene: null, frozen: false, plugged: ["rear", "front"], track: null };
+const rig = { scene: null, frozen: false, repeating: false, plugged: ["rear", "front"], track: null };
 window.rig = rig;
 
 rig.show = async (address) => {
@@ -19,7 +19,22 @@ rig.plug = (names) => {
   navigator.mediaDevices.dispatchEvent(new Event("devicechange"));
 };
 
-setInterval(() => rig.scene && !rig.frozen && canvas.getContext("2d").drawImage(rig.scene, 0, 0), 100);
+const noise = Object.assign(document.createElement("canvas"), { width: 320, height: 360 });
+const specks = new ImageData(noise.width, noise.height);
+let [seed, frames] = [1, 0];
+for (let at = 0; at < specks.data.length; at += 4) {
+  seed = (seed * 48271) % 2147483647;
+  specks.data.fill(seed % 2 ? 255 : 0, at, at + 3)[at + 3] = 3;
+}
+noise.getContext("2d").putImageData(specks, 0, 0);
+
+setInterval(() => {
+  const context = canvas.getContext("2d");
+  if (!rig.scene || rig.frozen) return;
+  if (rig.repeating) return context.drawImage(canvas, 0, 0);
+  context.drawImage(rig.scene, 0, 0);
+  if (rig.track?.getSettings().deviceId === "rear") context.drawImage(noise, 0, -(frames++ % 180));
+}, 100);
 
 if (navigator.mediaDevices) {
   navigator.mediaDevices.enumerateDevices = async () =>

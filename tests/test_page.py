@@ -15,7 +15,8 @@ from benchmarks.browser import CHROMIUM, browser_with_camera, write_film
 from retail_uda import Classifier
 from retail_uda.app.access import Access
 from retail_uda.app.server import create_app
-from retail_uda.photos.reading import read_photo, read_square
+from retail_uda.photos.reading import read_photo, read_square, to_jpeg
+from retail_uda.recognition.answers import GREY_CAMERA
 from retail_uda.recognition.review import GROUPS_FILE
 from tests.camera import face
 from tests.helpers import HOSTILE_NAME, ROOT, save, sure_crop
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 expect.set_options(timeout=30_000)
 ANY_TEXT = re.compile(".")
 EMPTY = "Hold a product in the frame"
+SWITCH_THEME = "document.body.classList.toggle('dark'), document.getAnimations().forEach((own) => own.finish())"
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +52,8 @@ def shared_page(browser, till):
     page, requests, errors = browser.new_page(viewport={"width": 1024, "height": 600}), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", errors.append)
-    page.add_init_script(path=ROOT / "tests" / "camera.js")
+    for script in ("camera.js", "contrast.js"):
+        page.add_init_script(path=ROOT / "tests" / script)
     page.add_init_script(f"window.rig.show('{as_address(scene())}')")
     page.goto(till.address)
     yield page
@@ -63,8 +66,12 @@ def shared_page(browser, till):
 def page(shared_page):
     open_tab(shared_page, "Recognise")
     show(shared_page, None, EMPTY)
-    shared_page.evaluate("new Promise((resolve) => addEventListener('till-answer', resolve, { once: true }))")
+    next_reply(shared_page)
     return shared_page
+
+
+def next_reply(page):
+    page.evaluate("new Promise((resolve) => addEventListener('till-answer', resolve, { once: true }))")
 
 
 def as_address(jpeg):
@@ -88,6 +95,12 @@ def open_tab(page, name):
     page.get_by_role("tab", name=name).click()
 
 
+def assert_legible(page):
+    for _ in ("dark", "light"):
+        ratio, text = page.evaluate(f"{SWITCH_THEME}, faintestText()")
+        assert ratio >= 4.5, text
+
+
 def test_each_item_gets_its_own_answer_and_outline(page):
     show(page, "juice", "Bond biscuits", x=0.35)
     expect(answer(page)).to_be_in_viewport(ratio=1)
@@ -95,6 +108,7 @@ def test_each_item_gets_its_own_answer_and_outline(page):
     assert (outline["x"] + outline["width"] / 2 - video["x"]) / video["width"] == pytest.approx(0.35, abs=0.03)
     show(page, "look-alike", HOSTILE_NAME, x=0.35)
     show(page, "look-alike", "우유", x=0.35, beside="yoghurt")
+    assert_legible(page)
     button(page, "Next item").click()
     expect(answer(page).locator("h2")).to_have_text(HOSTILE_NAME)
     show(page, None, EMPTY)
@@ -107,17 +121,34 @@ def test_an_answer_ends_with_the_camera_or_the_server_and_says_why(page, till):
 
     for fail, mend, cause in (
         (lambda: page.evaluate("rig.frozen = true"), lambda: page.evaluate("rig.frozen = false"), "has frozen"),
+        (lambda: page.evaluate("rig.repeating = true"), lambda: page.evaluate("rig.repeating = false"), "has frozen"),
         (lambda: hang(True), lambda: hang(False), "does not answer"),
         (lambda: page.evaluate("rig.plug([])"), lambda: page.evaluate("rig.plug(['rear', 'front'])"), "disconnected"),
     ):
         show(page, "juice", "Bond biscuits")
+        page.wait_for_function("localStorage.getItem('till-noise-rear')")
         fail()
         try:
             expect(answer(page)).to_contain_text(cause)
             expect(answer(page)).to_have_attribute("data-status", "trouble")
+            assert_legible(page)
         finally:
             mend()
-        show(page, None, EMPTY)
+    show(page, None, EMPTY)
+
+
+def test_a_note_is_shown_and_a_green_answer_for_the_whole_frame_lapses(page, run):
+    crop = sure_crop(Classifier(run / "model.onnx"), "007")
+    grey = {"name": "grey.jpg", "mimeType": "image/jpeg", "buffer": to_jpeg(Image.fromarray(crop).convert("L"))}
+    page.get_by_label("Choose or paste a photo").set_input_files(grey)
+    expect(answer(page).get_by_text(GREY_CAMERA)).to_be_in_viewport(ratio=1)
+    expect(answer(page)).not_to_have_attribute("data-status", "accepted")
+    assert_legible(page)
+    button(page, "Back to the camera").click()
+    page.route("**/v1/classify*", lambda route: route.continue_(post_data=to_jpeg(crop)), times=1)
+    button(page, "Recognise the frame").click()
+    expect(answer(page)).to_have_attribute("data-status", "accepted")
+    expect(answer(page)).to_have_text(EMPTY)
 
 
 def test_a_correction_stays_and_an_item_keeps_one_label(page, till):
@@ -128,6 +159,7 @@ def test_a_correction_stays_and_an_item_keeps_one_label(page, till):
         button(page, "Wrong product?").or_(button(page, "None of these")).click()
         page.get_by_label("Search", exact=True).fill(query)
         expect(answer(page)).to_contain_text("1 match.")
+        assert_legible(page)
         if query == "cafe":
             button(page, name).click()
         else:
@@ -152,17 +184,25 @@ def test_a_correction_stays_and_an_item_keeps_one_label(page, till):
     open_tab(page, "Today")
     expect(page.get_by_role("row").filter(has_text=page.get_by_label("This till's name").input_value())).to_be_visible()
     expect(page.get_by_text("Collecting has stopped").last).to_be_hidden()
+    assert_legible(page)
 
 
 def test_a_product_is_added_removed_and_brought_back(page, till):
     show(page, "stranger", "This product is not known")
     button(page, "Add it").click()
     expect(page.get_by_title("Tap to discard")).to_have_count(1)
-    show(page, "stranger", ANY_TEXT, x=0.56)
-    button(page, "Take a photo").click()
-    expect(page.get_by_title("Tap to discard")).to_have_count(2)
     page.get_by_label("Name", exact=True).fill("Bond biscuits")
     page.get_by_label("Barcode or number").fill("12/34")
+    for pack, shots in ((None, 2), ("stranger", 3)):
+        show(page, pack, ANY_TEXT, x=0.56)
+        expect(page.locator(".columns .outline")).to_have_count(shots - 2)
+        button(page, "Take a photo").click()
+        expect(page.get_by_title("Tap to discard")).to_have_count(shots)
+    button(page, "Add product").click()
+    expect(page.get_by_text("Nothing was outlined in photo 2")).to_be_visible()
+    assert_legible(page)
+    button(page, "Cancel").click()
+    page.get_by_title("Tap to discard").nth(1).click()
     button(page, "Add product").click()
     expect(button(page, "Add the photos to Bond biscuits")).to_be_visible()
     button(page, "Add it all the same").click()
@@ -184,7 +224,7 @@ def test_a_product_is_added_removed_and_brought_back(page, till):
 
 def test_a_review_by_key_and_by_touch(page, till):
     review = till.service.classifier.review
-    [first], left = review.questions(1), review.progress().left
+    (first, skipped, third), left = review.questions(3), review.progress().left
     open_tab(page, "Review")
     page.wait_for_function("document.querySelector('.crops img')?.naturalWidth > 0")
     expect(page.get_by_role("button", name="None of ours")).to_be_in_viewport(ratio=1)
@@ -196,7 +236,23 @@ def test_a_review_by_key_and_by_touch(page, till):
     page.get_by_role("button", name="None of ours").click()
     expect(page.get_by_text("after 1 answer.")).to_be_visible()
     assert till.service.classifier.info.crop_labels[first.group] == ""
-    page.keyboard.press("u")
+    assert_legible(page)
+
+    expect(page.locator(".crops img").first).to_have_attribute("src", re.compile(skipped.group))
+    page.keyboard.press("s")
+    expect(page.locator(".crops img").first).to_have_attribute("src", re.compile(third.group))
+    for key in "/qq":
+        page.keyboard.press(key)
+    expect(page.get_by_text("No product matches “qq”.")).to_be_visible()
+    assert_legible(page)
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Another product").click()
+    page.keyboard.type("0012345678905\n")  # As a scanner does. Its digits must not answer.
+    expect(page.get_by_text("after 2 answers.")).to_be_visible()
+    labels = till.service.classifier.info.crop_labels
+    assert (labels[third.group], labels.get(skipped.group)) == ("007", None)
+    for _ in range(2):
+        page.keyboard.press("u")
     expect(page.get_by_text(f"{left} questions are left")).to_be_visible()
 
 
@@ -216,6 +272,7 @@ def test_photos_and_evaluation(page, run, shop, tmp_path):
     results = page.locator("#results")
     for text in ("Results for “test”", "right, of 60 photos", HOSTILE_NAME):
         expect(results).to_contain_text(text)
+    assert_legible(page)
     with page.expect_download() as download:
         page.get_by_text("Download the table").click()
     table = download.value.path().read_text("utf-8-sig")
@@ -243,6 +300,13 @@ def test_a_till_remembers_its_camera_and_area(page):
     expect(page.get_by_label("Camera").first).to_have_value("front")
     expect(page.locator(".area").first).to_have_attribute("style", "left: 24%; top: 12%; width: 56%; height: 76%;")
     expect(page.get_by_role("switch")).not_to_be_checked()
+
+    # This one has no noise, as a virtual camera has none. So a picture that repeats is not taken for frozen.
+    show(page, None, EMPTY)
+    show(page, "juice", "Bond biscuits")
+    for _ in range(12):
+        next_reply(page)
+    expect(answer(page)).to_have_attribute("data-status", "accepted")
     open_tab(page, "Today")
 
 

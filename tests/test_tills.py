@@ -15,6 +15,7 @@ from retail_uda.app.collecting import Collector
 from retail_uda.app.server import create_app
 from retail_uda.files import read_json, write_json
 from retail_uda.photos.reading import to_jpeg
+from retail_uda.recognition.items.passage import Passage
 from retail_uda.shop.folder import Shop
 from tests.camera import face
 from tests.till import scene, service_by_colour
@@ -93,6 +94,15 @@ def test_a_correction_holds_and_the_wrong_product_never_turns_green_again(client
     assert page.show("juice")["state"] == "accepted"
     assert client.delete(f"/v1/corrections/{item['key']}").status_code == 204
     assert not service.shop.corrections() and client.delete(f"/v1/corrections/{item['key']}").status_code == 404
+
+
+def test_a_correction_holds_while_a_slow_model_has_yet_to_see_that_the_item_was_only_turned(client, monkeypatch):
+    page = Page(client)
+    page.label(page.show("juice"), "milk")
+    monkeypatch.setattr(Passage, "settled", False)
+    page.send(None)
+    page.show("juice")
+    assert page.seen[-1] == ("recheck", "milk") and ("accepted", "007") not in page.seen
 
 
 def test_a_correction_that_cannot_be_saved_still_holds(client, service):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from uuid import uuid4
 
@@ -23,6 +23,7 @@ from retail_uda.recognition.products import Product
 MOST_TILLS = 64
 _LONGEST_SIDE = 640
 _REMEMBERED_ITEMS = 16
+_TURNING_SECONDS = 0.5
 _RESTING_SECONDS, _GONE_SECONDS = 10, 600
 
 State = Status | Literal["looking", "corrected", "recheck"]
@@ -55,6 +56,13 @@ class _Remembered:
     crop: Pixels
     correction: Correction | None = None
     interrupted: bool = False
+    taken_for: set[str] = field(default_factory=set)
+    shown_at: float = -np.inf
+    awaited_until: float = -np.inf
+    """An item that comes by then may be this one, turned."""
+
+    def show(self, seconds: float) -> None:
+        self.shown_at, self.awaited_until = seconds, seconds + _TURNING_SECONDS
 
 
 class Till:
@@ -65,10 +73,7 @@ class Till:
         self._service, self._corrections, self._activity = service, corrections, activity
         self._tracker, self._time = Tracker(service.classifier), 0.0
         self._name: str | None = None
-        self._resumed_at = 0.0
         self._shown: list[Shown] = []
-        self._before_pause: dict[str, str] = {}
-        """The keys of the corrected items that were on show when the frames last paused, by the model's answer."""
         self._earlier_keys: dict[int, str] = {}
         self._prefix = uuid4().hex
         self._items: dict[str, _Remembered] = {}
@@ -106,24 +111,40 @@ class Till:
         back_from_adding = name and not self._name  # What lies there may be a product by now.
         if back_from_adding or seconds - self._time > PAUSE_SECONDS:
             self._tracker.look_again()
-            self._resumed_at = seconds
-            self._before_pause = {own.result.product: own.key for own in self._shown if own.result and own.corrected}
-            self._earlier_keys = {}
+            for own in self._shown:  # Time unseen does not count against a correction.
+                self._items[own.key].show(seconds)
         self._time, self._name, self.used = seconds, name, time.monotonic()
 
     def _remember(self, item: Item) -> str:
-        """A pause ends every item, but a correction must outlast a slow network or a look at another tab."""
-        if item.start == self._resumed_at and item.result and item.result.product in self._before_pause:
-            self._earlier_keys[item.id] = self._before_pause.pop(item.result.product)
+        if item.id not in self._earlier_keys and (earlier := self._corrected_as(item)):
+            self._earlier_keys = {number: key for number, key in self._earlier_keys.items() if key in self._items}
+            self._earlier_keys[item.id] = earlier
+            self._items[earlier].correction, self._items[earlier].interrupted = self._corrections.of(earlier), True
         key = self._earlier_keys.get(item.id, f"{self._prefix}-{item.id}")
         self._items[key] = replace(self._items.pop(key, _Remembered(item.crops[0])), crop=item.crops[0])
         if len(self._items) > _REMEMBERED_ITEMS:
             del self._items[next(iter(self._items))]
         return key
 
+    def _corrected_as(self, item: Item) -> str | None:
+        """The key of a corrected item that had the same answer, and went as this one came.
+
+        To the tracker, a pause ends every item, and a turned one is new until all its views have been judged.
+        """
+        for key, earlier in self._items.items():
+            if not (earlier.shown_at <= item.start <= earlier.awaited_until and self._corrections.of(key)):
+                continue
+            if not item.result:  # It may be turned again before the model has answered.
+                earlier.awaited_until = self._time + _TURNING_SECONDS
+            elif item.result.product in earlier.taken_for:
+                return key
+        return None
+
     def _to_show(self, item: Item, size: tuple[int, int]) -> Shown:
         key, products = self._remember(item), self._service.classifier.products
         remembered, correction = self._items[key], self._corrections.of(key)
+        remembered.show(self._time)
+        remembered.taken_for |= {item.result.product} if item.result else set()
         if correction is not remembered.correction:
             remembered.correction, remembered.interrupted = correction, False
         state: State = item.result.status if item.result else "looking"

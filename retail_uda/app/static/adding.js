@@ -1,7 +1,7 @@
 /** Adding a product from a few photos. */
 
 import { ask, button, call, imageOf, productPath, safely, say, token } from "./common.js";
-import { feed } from "./feed.js";
+import { feed, takePhoto, unoutlined } from "./feed.js";
 import { Viewfinder } from "./viewfinder.js";
 
 const MOST_PHOTOS = 20;
@@ -47,6 +47,13 @@ async function enrolNumbered(number, name, body) {
   return agreed ? enrol(number, {}, body) : "";
 }
 
+/** A photo of the empty counter would have every till ring the counter up. */
+async function showAProduct(photos) {
+  const number = photos.findIndex((photo) => unoutlined.has(photo)) + 1;
+  const doubt = `Nothing was outlined in photo ${number}, so it may show only the counter. Tap it to discard it.`;
+  return !number || ask("Is this right?", doubt, { insist: "Add it all the same" });
+}
+
 /** Returns a function to call when the tab is shown, which takes up the photo of `addProduct`. */
 export function adding(parts, onAdded) {
   const viewfinder = new Viewfinder(parts.camera);
@@ -75,6 +82,7 @@ export function adding(parts, onAdded) {
     const [name, number, form] = [parts.name.value.trim(), parts.number.value.trim(), new FormData()];
     if (!photos.size) throw new Error("Take at least one photo of the product first.");
     if (!name) throw new Error("Type the product's name first.");
+    if (!(await showAProduct([...photos.values()]))) return;
     for (const photo of photos.values()) form.append("photos", photo);
     const done = await (number ? enrolNumbered(number, name, form) : enrol(`new-${token()}`, { name }, form));
     if (!done) return;
@@ -83,8 +91,7 @@ export function adding(parts, onAdded) {
     say(done);
   }
 
-  // Cut to its outline, as it will be when it is recognised.
-  parts.shoot.onclick = safely(async () => keep(await viewfinder.photo(feed.items?.[0]?.box)));
+  parts.shoot.onclick = safely(async () => keep(await takePhoto(viewfinder, { cut: true })));
   parts.files.onchange = safely(async () => {
     const files = [...parts.files.files];
     parts.files.value = "";

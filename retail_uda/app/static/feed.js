@@ -7,6 +7,8 @@ const FRAME_MILLISECONDS = 100;
 const RETRY_MILLISECONDS = 500;
 /** A reply says nothing about the counter once its frame is this old. */
 const FRESH_MILLISECONDS = 850;
+/** The server looks for products in a view's first frame before it replies. No answer is on show meanwhile. */
+const FIRST_FRAME_MILLISECONDS = 4000;
 const SLOW = "The server is too slow to follow the camera, or does not answer.";
 
 export function tillName() {
@@ -67,7 +69,8 @@ class Feed {
   }
 
   async #ask({ jpeg, at }, view, onReply) {
-    this.#waitingSince = Math.min(this.#waitingSince, at);
+    const grace = view === this.#reply?.view ? 0 : FIRST_FRAME_MILLISECONDS;
+    this.#waitingSince = Math.min(this.#waitingSince, at + grace);
     const query = { view, seconds: at / 1000, ...(onReply && { till: tillName() }) };
     const reply = await call("POST", this.#path, { query, body: jpeg, seconds: 5 });
     [this.#reply, this.#problem] = [{ items: reply.items, at, view }, ""];
@@ -78,3 +81,14 @@ class Feed {
 }
 
 export const feed = new Feed();
+
+/** Photos in which the server saw nothing but the counter that it knows. */
+export const unoutlined = new WeakSet();
+
+/** The marked area, or with `cut` the newest item in it, as it will be when it is recognised. */
+export async function takePhoto(viewfinder, { cut }) {
+  const item = feed.items?.[0];
+  const photo = await viewfinder.photo(cut ? item?.box : undefined);
+  if (!item) unoutlined.add(photo);
+  return photo;
+}

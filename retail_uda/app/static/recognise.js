@@ -18,11 +18,12 @@ import {
   say,
   whenShown,
 } from "./common.js";
-import { feed, tillName } from "./feed.js";
+import { feed, takePhoto, tillName } from "./feed.js";
 import { chooser } from "./search.js";
 import { Viewfinder } from "./viewfinder.js";
 
 const DRAW_MILLISECONDS = 50;
+const FRAME_ANSWER_MILLISECONDS = 5000;
 
 export function start(panel) {
   const parts = partsOf(panel);
@@ -48,13 +49,21 @@ export function start(panel) {
     if (still) return still;
     const problem = cameraProblem || (items ? "" : feed.problem);
     if (problem) return { state: "trouble", problem };
-    if (unsaved) return { state: "looking" };
-    if (!items?.length) return { state: "empty" };
+    if (unsaved || !items) return { state: "looking" };
+    if (!items.length) return { state: "empty" };
     const chosen = turnedTo.newest === items[0].key && items.find(({ key }) => key === turnedTo.key);
     return Object.assign(chosen || items[0], { among: items.length });
   }
 
+  /** Nothing says when the product of "Recognise the frame" leaves, so its green answer lasts only a moment. */
+  function hasLapsed() {
+    if (!still?.fromCamera) return false;
+    if (choosing || !["accepted", "corrected"].includes(still.state)) still.waitedAt = performance.now();
+    return performance.now() - still.waitedAt > FRAME_ANSWER_MILLISECONDS;
+  }
+
   function draw() {
+    if (hasLapsed()) return showStill(null);
     const item = current();
     viewfinder.outline(item.box ? (feed.items ?? []) : [], !choosing && item);
     if (choosing || signatureOf(item) === drawn) return;
@@ -133,8 +142,8 @@ export function start(panel) {
     stopChoosing();
   }
 
-  async function answerPhoto(photo) {
-    const item = { state: "looking", photo };
+  async function answerPhoto(photo, fromCamera = false) {
+    const item = { state: "looking", photo, fromCamera };
     showStill(item);
     try {
       const [result, preview] = await Promise.all([
@@ -159,7 +168,7 @@ export function start(panel) {
   }
 
   parts.back.onclick = safely(() => showStill(null));
-  parts.shoot.onclick = safely(async () => answerPhoto(await viewfinder.photo()));
+  parts.shoot.onclick = safely(async () => answerPhoto(await takePhoto(viewfinder, { cut: false }), true));
   parts.file.onchange = safely(() => {
     const [photo] = parts.file.files;
     parts.file.value = "";

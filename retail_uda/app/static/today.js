@@ -17,7 +17,8 @@ function table(tills) {
 }
 
 function corrected({ product, name, times, taken_for }) {
-  const remark = `Corrected ${counted(times, "time")}${taken_for && `, most often from ${taken_for}`}`;
+  const [often, mostly] = times === 1 ? ["once", ""] : [counted(times, "time"), "most often "];
+  const remark = `Corrected ${often}${taken_for && `, ${mostly}from ${taken_for}`}`;
   return make("li", {}, picture(product), make("span", {}, make("b", {}, name), make("small", {}, remark)));
 }
 

@@ -2,6 +2,7 @@
 
 import { camera, chooseCamera, moveArea, openCamera } from "./camera.js";
 import { button, make, sleep } from "./common.js";
+import { Repeats } from "./repeats.js";
 
 const LONGEST_SIDE = 512;
 const FROZEN_MILLISECONDS = 700;
@@ -93,25 +94,28 @@ export class Viewfinder {
     const { area, stream, devices } = camera;
     place(this.#area, area.x, area.y, area.width, area.height);
     this.#area.hidden = !stream;
+    const deviceId = stream?.getVideoTracks()[0].getSettings().deviceId ?? "";
     if (this.#video.srcObject !== stream) {
       this.#video.srcObject = stream;
       this.#dueAt = performance.now() + STARTING_MILLISECONDS;
       this.#video.cancelVideoFrameCallback(this.#frameCallback);
-      this.#awaitFrame();
+      this.#awaitFrame(new Repeats(deviceId));
     }
     this.#picker.replaceChildren(
       ...devices.map((own, at) => new Option(own.label || `Camera ${at + 1}`, own.deviceId)),
     );
-    this.#picker.value = stream?.getVideoTracks()[0].getSettings().deviceId ?? "";
+    this.#picker.value = deviceId;
     this.#picker.hidden = devices.length < (stream ? 2 : 1);
     this.checkProblem();
   }
 
-  #awaitFrame() {
+  /** The picture of a hung camera counts as no frame. */
+  #awaitFrame(repeats) {
     this.#frameCallback = this.#video.requestVideoFrameCallback(() => {
+      this.#awaitFrame(repeats);
+      if (!this.visible || repeats.isHung(this.#video)) return;
       this.#frameAt = performance.now();
       this.#dueAt = this.#frameAt + FROZEN_MILLISECONDS;
-      this.#awaitFrame();
     });
   }
 
