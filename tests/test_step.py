@@ -1,18 +1,22 @@
 """One step's mathematics: the fused pass, SAM, the schedules, SSRT's switches and safe training."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
+import timm
 import torch
 from accelerate import Accelerator
+from torch.nn.utils import parameters_to_vector
 
 from benchmarks.plain_step import plain_sdat_nvc_step
+from retail_uda.models.network import Network
 from retail_uda.training.objective import Objective
 from retail_uda.training.terms.base import Step
 from retail_uda.training.terms.safe_training import SafeTraining
 from retail_uda.training.updates import Updater
-from tests.helpers import minute_settings, network_for
+from tests.helpers import architecture, minute_settings, network_for
 
 
 def prepared(method, number=500, **changes):
@@ -22,7 +26,7 @@ def prepared(method, number=500, **changes):
     step = Step(number, 0.5, np.random.default_rng(0), images, torch.arange(8) % 4, torch.full((8,), -1))
     for term in objective.each_term():
         term.draw(step, objective.network)
-    return objective, step, Updater(objective, objective, settings, Accelerator(cpu=not torch.cuda.is_available()))
+    return objective, step, Updater(objective, objective, settings, Accelerator(cpu=True))
 
 
 @pytest.mark.parametrize("recompute", [False, True])
@@ -122,3 +126,53 @@ def test_a_collapse_really_restores_the_weights_and_slows_the_ramp():
     watch(safety, objective, 12, [8, 8, 8, 8])
     assert safety.restores == 2
     assert not objective.network.head.bottleneck[0].weight.equal(good["network.head.bottleneck.0.weight"])
+
+
+def in_precision(method, precision, **changes):
+    objective, step, _ = prepared(method, **changes)
+    objective.network.precision = precision
+    update = Updater(objective, objective, minute_settings(method=method, **changes), Accelerator(cpu=True))
+
+    def moved():
+        before = parameters_to_vector(objective.parameters())
+        update(step)
+        return (parameters_to_vector(objective.parameters()) - before).detach()
+
+    return objective, update, moved
+
+
+@pytest.mark.parametrize("method", ["source-only+vat", "sdat+nvc"])
+def test_a_step_in_fp16_is_the_step_in_fp32(method):
+    exact, rough = (in_precision(method, precision)[2]() for precision in ("fp32", "fp16"))
+    assert 0 < (exact - rough).norm() < 0.1 * exact.norm()
+
+
+def test_an_overflow_in_fp16_skips_the_step_and_spoils_nothing():
+    objective, update, moved = in_precision("sdat+nvc", "fp16")
+    update.scaler.load_state_dict(update.scaler.state_dict() | {"scale": 2.0**40})
+    assert not moved().any() and update.scaler.get_scale() == 2.0**39
+    assert all(tensor.isfinite().all() for tensor in objective.state_dict().values())
+
+
+def test_recomputation_looks_up_no_graph_after_ssrt_has_changed_the_batch_size(monkeypatch):
+    calls = []
+
+    def counting(graph, examples):
+        compiled = torch._dynamo.lookup_backend("aot_eager")(graph, examples)  # It generates no code, which is slow.
+        return lambda *inputs: calls.append(graph) or compiled(*inputs)
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counting))
+    settings = minute_settings()
+    backbone = timm.create_model("vit_base_patch16_224", embed_dim=64, num_heads=1, depth=3, img_size=32, num_classes=0)
+    encoder, images = Network(backbone, architecture(), settings.model, 4).encoder, torch.rand(4, 3, 32, 32)
+
+    def gradient():
+        tokens = encoder.advance(encoder.tokenise(images), 1)
+        loss = encoder.finish(torch.cat([tokens, tokens[:2]]), 1)[:, 0].sum()
+        return torch.autograd.grad(loss, backbone.blocks[0].mlp.fc1.weight)
+
+    backbone.requires_grad_()
+    plain, encoder.checkpointing = gradient(), True
+    encoder.compile_blocks()
+    torch.testing.assert_close(gradient(), plain)
+    assert len(calls) == 2  # Once for each compiled block, and not again in the backward pass.

@@ -18,7 +18,7 @@ from retail_uda.demo.packs import draw_pack
 from retail_uda.export import export
 from retail_uda.runs.folder import RunFolder
 from retail_uda.shop.folder import Shop
-from retail_uda.training import length
+from retail_uda.training import length, updates
 from retail_uda.training.loop import Loop
 from retail_uda.training.trainer import Trainer
 from tests.helpers import MINUTE, NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
@@ -98,6 +98,15 @@ def test_the_python_call_trains_as_the_command_does(train, given, tmp_path):
 
 def test_loader_processes_change_nothing(train):
     assert_same_weights(train("alone"), train("helped", **{"machine.workers": 2}))
+
+
+def test_fp16_resumes_with_its_loss_scale(train, interrupt, monkeypatch, tmp_path):
+    monkeypatch.setattr(updates, "_FIRST_LOSS_SCALE", 2.0**19)  # The first steps overflow, and lower it.
+    settings = {"method": "source-only+vat", "steps": 8, "machine.precision": "fp16", **EVERY_STEP}
+    with interrupt(6):
+        train("broken", **settings)
+    assert 2**13 < weights_of(tmp_path / "broken")["scaler.scale"] < 2**19
+    assert_same_weights(train("broken", **settings), train("whole", **settings))
 
 
 def test_other_settings_are_refused(train):

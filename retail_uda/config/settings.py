@@ -13,6 +13,7 @@ from retail_uda.errors import UserError
 from retail_uda.photos.synthesis import Level
 
 BenchmarkName = Literal["retail71", "office31", "officehome", "visda", "domainnet"]
+Precision = Literal["fp32", "bf16", "fp16"]
 Amount = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -172,8 +173,8 @@ class Machine:
 
     cache: Path | None = None
     """Keep decoded photos here, to share them between runs. By default they stay in the run until it ends."""
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` is bf16 where the GPU or CPU has it in hardware."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """`auto` follows `accelerate launch`. Else it is bf16 where the hardware has it, fp16 on an older GPU, or fp32."""
     compile: Literal["auto", "on", "off"] = "auto"
     """`auto` compiles the blocks on a GPU."""
     recompute: Literal["auto", "on", "off"] = "auto"

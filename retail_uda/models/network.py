@@ -7,7 +7,7 @@ import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from retail_uda.config.settings import Model
+from retail_uda.config.settings import Model, Precision
 from retail_uda.models.encoders import encoder_for
 from retail_uda.models.heads import Output, build_head
 from retail_uda.models.pretrained import Architecture
@@ -25,10 +25,12 @@ class Describer(nn.Module):
 
     mean: Tensor
     std: Tensor
+    bf16: bool
 
     def __init__(self, backbone: nn.Module, side: int, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()
-        self.encoder, self.side, self.bf16 = encoder_for(backbone, side), side, False
+        self.encoder, self.side = encoder_for(backbone, side), side
+        self.precision: Precision = "fp32"
         self.grey = False
         """Whether it is shown no colour, since the store's camera has none."""
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
@@ -49,7 +51,8 @@ class Describer(nn.Module):
 
     def autocast(self) -> AbstractContextManager:
         """For the encoder alone: heads and losses are cheap, and stay in fp32."""
-        return torch.autocast(self.mean.device.type, torch.bfloat16, enabled=self.bf16)
+        narrow = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.mean.device.type, narrow, enabled=self.precision != "fp32")
 
 
 class Network(Describer):

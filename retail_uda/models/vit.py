@@ -32,6 +32,7 @@ class VitEncoder(nn.Module):
         self.parts: tuple[int, ...] = (self.width, *[vit.embed_dim] * 3)
         self.depth = len(vit.blocks)
         self.checkpointing = False
+        self._run_block: Callable[[nn.Module, Tensor, bool], Tensor] = _run_block
         last = vit.blocks[-1]
         plain = type(last) is Block and type(last.attn) is Attention and last.attn.gate is None
         self._class_token_suffices = plain and vit.global_pool == "token"
@@ -44,8 +45,9 @@ class VitEncoder(nn.Module):
         return {weight: self.depth + 1 - layer for layer, weights in groups.items() for weight in weights}
 
     def compile_blocks(self) -> None:
-        for block in self.backbone.blocks:
-            block.compile()
+        # Recomputation is compiled with its block. Around it, the second pass might get the graph of another batch
+        # size than the first, as when SSRT's copies join between the two, and save other tensors.
+        self._run_block = torch.compile(_run_block)
 
     def activations(self) -> int:
         return self.backbone.patch_embed.num_patches * self.width * self.depth * _TENSORS_PER_BLOCK
@@ -77,8 +79,7 @@ class VitEncoder(nn.Module):
 
     def _run_blocks(self, tokens: Tensor, start: int, stop: int) -> Tensor:
         for block in list(self.backbone.blocks)[start:stop]:
-            recompute = self.checkpointing and torch.is_grad_enabled()
-            tokens = checkpoint(block, tokens, use_reentrant=False) if recompute else block(tokens)
+            tokens = self._run_block(block, tokens, self.checkpointing and torch.is_grad_enabled())
         return tokens
 
     def _in_chunks(self, run: Callable[[Tensor], Tensor], tokens: Tensor) -> Tensor:
@@ -86,6 +87,10 @@ class VitEncoder(nn.Module):
             return run(tokens)
         chunks = -(-tokens.numel() // _VALUES_PER_CPU_CHUNK)
         return torch.cat([run(chunk) for chunk in tokens.chunk(chunks)])
+
+
+def _run_block(block: nn.Module, tokens: Tensor, recompute: bool) -> Tensor:
+    return checkpoint(block, tokens, use_reentrant=False) if recompute else block(tokens)
 
 
 def _class_token_only(block: Any, tokens: Tensor) -> Tensor:

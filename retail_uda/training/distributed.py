@@ -18,13 +18,14 @@ from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from retail_uda.config.settings import Machine
+from retail_uda.config.settings import Machine, Precision
 from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
 from retail_uda.training.views import to_floats
 
 T = TypeVar("T")
 _IMAGES_AT_ONCE = 32
+_LAUNCHERS_PRECISIONS: dict[str, Precision] = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
 
 
 class DistributedContext:
@@ -42,7 +43,7 @@ class DistributedContext:
         self.is_main = self.rank == 0
         self.on_gpu = self.accelerator.device.type == "cuda"
         self.device = self.accelerator.device if self.on_gpu else torch.device("cpu")
-        self.bf16 = machine.precision == "bf16" or (machine.precision == "auto" and self._has_bf16())
+        self.precision = self._best_precision() if machine.precision == "auto" else machine.precision
         cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         self.workers = (
             (min(12, max(cores - 1, 0)) if self.on_gpu else 0) if machine.workers is None else machine.workers
@@ -53,6 +54,10 @@ class DistributedContext:
             logging.getLogger("retail_uda").setLevel(logging.ERROR)
         cv2.setNumThreads(0)  # Its threads only get in torch's way on pictures this small.
         _keep_freed_memory()
+
+    @property
+    def bf16(self) -> bool:
+        return self.precision == "bf16"
 
     @property
     def threads(self) -> int:
@@ -110,10 +115,15 @@ class DistributedContext:
         parts = sorted(gather_object(parts), key=lambda part: part[0])
         return torch.cat([values for _, values in parts]) if parts else torch.zeros(0)
 
-    def _has_bf16(self) -> bool:
+    def _best_precision(self) -> Precision:
+        launchers = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
+        if launchers:
+            if launchers not in _LAUNCHERS_PRECISIONS:
+                raise UserError(f"accelerate's --mixed_precision may be no, bf16 or fp16 here, not {launchers}.")
+            return _LAUNCHERS_PRECISIONS[launchers]
         if self.on_gpu:
-            return torch.cuda.is_bf16_supported(including_emulation=False)
-        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
 
 
 class _Chunks(Dataset):

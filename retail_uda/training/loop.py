@@ -55,7 +55,7 @@ class Loop:
                 record.machine = {
                     "device": self.context.device.type,
                     "processes": self.context.ranks,
-                    "precision": "bf16" if self.context.bf16 else "fp32",
+                    "precision": self.context.precision,
                     "recompute": self.trainer.network.encoder.checkpointing,
                 }
                 self.context.on_main(lambda: self.run.write_record(record))
@@ -92,15 +92,16 @@ class Loop:
     def _announce(self, checkpoint: Checkpoint | None) -> None:
         settings, context, products = self.settings, self.context, len(self.data.products)
         minutes = settings.minutes or default_minutes(products)
+        classes, crops = ("classes", "target photos") if settings.benchmark else ("products", "store crops")
         log.info(
-            "Training %s with %s on %d products (%d photos) and %d store crops, on %s in %s: %s.",
+            "Training %s with %s on %s (%d photos) and %s, on %s in %s: %s.",
             settings.from_run or settings.backbone,
             settings.method or "the default recipe",
-            products,
+            f"{products} {classes}",
             len(self.data.source),
-            self.data.crop_count,
+            f"{self.data.crop_count} {crops}",
             f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
-            "bf16" if context.bf16 else "fp32",
+            context.precision,
             f"{'about' if settings.minutes else 'up to'} {minutes:.3g} minutes in all"
             if settings.steps is None
             else f"{settings.steps} steps",

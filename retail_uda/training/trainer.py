@@ -23,7 +23,7 @@ class Trainer:
     def __init__(self, network: Network, data: TrainingData, settings: Settings, context: DistributedContext) -> None:
         self.network, self.data, self.settings, self.context = network, data, settings, context
         self.objective = Objective(network, settings, data.crop_count).to(context.device)
-        network.bf16, network.grey = context.bf16, data.grey
+        network.precision, network.grey = context.precision, data.grey
         machine = settings.machine
         network.encoder.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
         if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
@@ -84,7 +84,9 @@ class Trainer:
             tensors |= {
                 f"optimizer.{name}/{key}": value for key, value in self.updater.optimizer.state[parameter].items()
             }
-        return tensors
+        # Empty, unless the run is in fp16.
+        scaler = self.updater.scaler.state_dict()
+        return tensors | {f"scaler.{name}": torch.tensor(value) for name, value in scaler.items()}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.objective.load_state_dict(checkpoint.part("objective."))
@@ -93,9 +95,11 @@ class Trainer:
         for name, value in checkpoint.part("optimizer.").items():
             parameter, _, key = name.partition("/")
             state[parameters[parameter]][key] = value.to(self.context.device)
+        if scaler := checkpoint.part("scaler."):
+            self.updater.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
 
     def _fits(self) -> bool:
         batches = 2 + sum(term.extra_views for term in self.objective.each_term())
         images = batches * self.settings.batch_size // self.context.ranks
         values = images * self.network.encoder.activations()
-        return values * (2 if self.context.bf16 else 4) < 0.6 * self.context.memory
+        return values * (4 if self.context.precision == "fp32" else 2) < 0.6 * self.context.memory

@@ -11,6 +11,8 @@ from retail_uda.training.objective import Objective
 from retail_uda.training.terms.base import Step
 
 _WARM_UP_STEPS = 15
+# Lower than torch's own, from which a short run would lose its first steps to overflow.
+_FIRST_LOSS_SCALE = 2.0**10
 
 
 class Updater:
@@ -25,6 +27,9 @@ class Updater:
             if self.sgd
             else torch.optim.AdamW(groups, fused=True)
         )
+        in_fp16 = objective.network.precision == "fp16"
+        self.scaler = torch.amp.GradScaler(self.weights[0].device.type, _FIRST_LOSS_SCALE, enabled=in_fp16)
+        """Keeps fp16's small gradients from vanishing, and skips a step that overflows. Otherwise it does nothing."""
 
     def learning_rate(self, step: int, progress: float) -> float:
         if self.sgd:
@@ -42,9 +47,11 @@ class Updater:
             # From a copy: each rank ascended its own way, and subtracting would leave them a rounding apart.
             with torch.no_grad():
                 torch._foreach_copy_(self.weights, unperturbed)
+        self.scaler.unscale_(self.optimizer)
         if not self.sgd:
             nn.utils.clip_grad_norm_(self.objective.network.encoder.backbone.parameters(), 1.0, foreach=True)
-        self.optimizer.step()
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
         self.optimizer.zero_grad()
         return losses
 
@@ -56,13 +63,15 @@ class Updater:
             unperturbed = [weight.clone() for weight in self.weights]
             gradients = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self.weights]
             torch._foreach_mul_(gradients, self.rho / (nn.utils.get_total_norm(gradients, foreach=True) + 1e-12))
+            if self.scaler.is_enabled():  # The scale has cancelled out. An overflow must not reach BatchNorm.
+                gradients = [gradient.nan_to_num_(0) for gradient in gradients]
             torch._foreach_add_(self.weights, gradients)
         self.optimizer.zero_grad()
         return unperturbed
 
     def _backward(self, step: Step, ascent: bool) -> dict[str, Tensor]:
         losses = self.wrapped(step, ascent)
-        torch.stack(list(losses.values())).sum().backward()
+        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
         return {name: loss.detach() for name, loss in losses.items()}
 
     def _groups(self) -> list[dict]:

@@ -9,6 +9,8 @@ from retail_uda.training.terms.base import Outputs, Step, Term
 
 # Large enough to survive bf16's rounding of the pixels.
 _PROBE_RADIUS = 10.0
+# Only the direction counts, and in fp16 so small a gradient would vanish.
+_FP16_SCALE = 256
 
 
 class VatTerm(Term):
@@ -27,7 +29,8 @@ class VatTerm(Term):
             clean = network(images).logits
         probe = _with_norm(torch.randn_like(images), _PROBE_RADIUS).requires_grad_()
         change = losses.divergence(clean, network(images + probe * network.std).logits).sum()
-        [direction] = torch.autograd.grad(change, probe)
+        [direction] = torch.autograd.grad(change * (_FP16_SCALE if network.precision == "fp16" else 1), probe)
+        direction = direction.nan_to_num(0, 0, 0)
         network.train()
         step.views["adversarial"] = images + _with_norm(direction, self.settings.radius) * network.std
 
