@@ -1,5 +1,6 @@
 """Writes that survive a crash: a reader sees the old file or the new one, never a part."""
 
+import errno
 import json
 import os
 import time
@@ -14,6 +15,8 @@ from retail_uda.errors import UserError
 
 PARTIAL_SUFFIX = ".partial"
 _ABANDONED_SECONDS = 3600
+_HELD_ON_WINDOWS = (5, 32)
+_PAUSES = [0.01] * 10 + [0.1] * 49
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -27,7 +30,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         error.filename = str(path)
         raise
@@ -39,6 +42,26 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while a reader or a virus scanner has the file open, which seldom lasts. Wait five seconds."""
+    for pause in _PAUSES:
+        try:
+            return os.replace(partial, path)
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _HELD_ON_WINDOWS:
+                raise
+        time.sleep(pause)
+    raise PermissionError(errno.EACCES, "Another program has this file open, or it is read-only")
+
+
+def relative_path(path: Path, start: Path) -> str:
+    """Or the whole path, where Windows has the two on different drives."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return os.path.abspath(path)
 
 
 def remove_partials(folder: str | Path, older_than: float = _ABANDONED_SECONDS) -> None:

@@ -1,6 +1,5 @@
 """A run's folder: what was asked and found (`run.json`), and its one checkpoint."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from timm.models import VisionTransformer
 
 from retail_uda.config.settings import Settings
 from retail_uda.errors import UserError, check_format
-from retail_uda.files import read_json, remove_partials, write_json
+from retail_uda.files import read_json, relative_path, remove_partials, write_json
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import Architecture
 from retail_uda.models.readout import Readout
@@ -126,7 +125,7 @@ class RunFolder:
         write_json(self._record, {"format": RUN_FORMAT} | asdict(record) | {"settings": record.settings.flat()})
 
     def relative(self, path: Path) -> str:
-        return os.path.relpath(path, self.path)
+        return relative_path(path, self.path)
 
     def read_checkpoint(self) -> Checkpoint | None:
         return read_checkpoint(self.checkpoint) if self.checkpoint.exists() else None

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from retail_uda.errors import UserError, name_some
-from retail_uda.files import read_json, write_json
+from retail_uda.files import read_json, relative_path, write_json
 from retail_uda.shop.storage import Storage
 
 _LINK = "shop-link.json"
@@ -61,7 +61,7 @@ def shop_of_catalogue(catalogue: Path, products: Collection[str], run: Path, giv
     """For a new run. Runs that lie side by side share a shop when they share a catalogue, also a renamed one."""
     if given and given.is_dir():
         return given
-    digest = hashlib.sha256(os.fsencode(os.path.relpath(catalogue, run.parent))).hexdigest()
+    digest = hashlib.sha256(os.fsencode(relative_path(catalogue, run.parent))).hexdigest()
     default = run.parent / f"shop-{digest[:6]}"
     ours = {default} if Storage(default).version() else _shops_of_neighbours(catalogue, products, run)
     if given and ours:
