@@ -1,4 +1,5 @@
 import logging
+import os
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
 from retail_uda.cli import main
+from retail_uda.export import export
 from tests.helpers import PRODUCTS, crops_of, minute_settings, save, write_backbone, write_cnn, write_shop
 
 settings.register_profile(
@@ -15,9 +17,15 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """A GPU's sums depend on their order, and many tests demand equal weights. So only `pytest -m gpu` sees it."""
+    if config.option.markexpr != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
+        pytest.skip("needs a CUDA device, and `make gpu`")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -56,6 +64,18 @@ def run(given, shop, tmp_path_factory):
     photos = {"test": shop / "test", "labelled": labelled}
     pipeline.train(minute_settings(out=out, evaluations=2, **given | photos | encoders | learning))
     return out
+
+
+@pytest.fixture(scope="session")
+def vit_run(given, tmp_path_factory):
+    """An untrained run whose student is a ViT, without a teacher."""
+    return pipeline.train(minute_settings(out=tmp_path_factory.mktemp("vit") / "run", steps=0, **given)).parent
+
+
+@pytest.fixture(scope="session")
+def portable(run, tmp_path_factory):
+    export(run, path := tmp_path_factory.mktemp("portable") / "model.onnx", fold=False, portable=True)
+    return path
 
 
 @pytest.fixture

@@ -11,18 +11,16 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-import torch
 from PIL import Image
 
 from export.client import Client
-from retail_uda import Classifier, PhotoError, UserError, evaluate, pipeline
+from retail_uda import Classifier, PhotoError, UserError, evaluate
 from retail_uda.calibration.precision import recalibrate
 from retail_uda.evaluation.comparison import compare
 from retail_uda.evaluation.evaluator import Evaluation
 from retail_uda.evaluation.metrics import Outcome
 from retail_uda.export import export
-from retail_uda.recognition.runtime import Runtime
-from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, minute_settings, save, sure_crop
+from tests.helpers import HOSTILE_NAME, NEW_PACK, PRODUCTS, ROOT, command, crops_of, save, sure_crop
 
 CROPS = [crop for pack in PRODUCTS.values() for crop in crops_of(pack, 5, seed=50)]
 TRUTHS = [product for product in PRODUCTS for _ in range(5)]
@@ -150,33 +148,6 @@ def test_the_bare_client_gets_the_librarys_answer_at_any_size(classifier, model)
         assert client.classify(crop)[:2] == (result.product, pytest.approx(result.confidence, abs=0.1))
 
 
-@pytest.fixture(scope="module")
-def vit_run(given, tmp_path_factory):
-    """int8 is for the products of a ViT's tokens."""
-    return pipeline.train(minute_settings(out=tmp_path_factory.mktemp("vit") / "run", steps=0, **given)).parent
-
-
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_lower_precision_agrees_and_does_not_depend_on_the_batch(precision, vit_run, tmp_path):
-    run, classifier = vit_run, Classifier(vit_run / "model.onnx")
-    export(run, tmp_path / "small.onnx", precision)
-    small = Classifier(tmp_path / "small.onnx")
-    together = small.predict(CROPS)
-    assert [result.product for result in together] == [result.product for result in classifier.predict(CROPS)]
-    alone = [small.predict([crop])[0].confidence for crop in CROPS]
-    assert [result.confidence for result in together] == pytest.approx(alone, abs=1e-4)
-    assert (tmp_path / "small.onnx").stat().st_size < (run / "model.onnx").stat().st_size
-
-
-@pytest.mark.parametrize(("precision", "message"), [("fp32", "differs from torch"), ("int8", "real loss")])
-def test_an_export_that_differs_leaves_the_old_file(precision, message, run, model, monkeypatch):
-    before, runs = model.read_bytes(), Runtime.run
-    monkeypatch.setattr(Runtime, "run", lambda self, squares, *rest: runs(self, [255 - one for one in squares], *rest))
-    with pytest.raises(UserError, match=message):
-        export(run, model, precision)
-    assert model.read_bytes() == before and list(model.parent.iterdir()) == [model]
-
-
 def test_the_file_stands_alone_and_names_no_local_path(model, shop):
     onnx.checker.check_model(model)
     assert not any(os.fsencode(path) in model.read_bytes() for path in (shop, ROOT, sys.prefix))
@@ -192,13 +163,6 @@ def test_files_that_are_not_our_model(model):
         onnx.save(whole, model)
         with pytest.raises(UserError, match=message):
             Classifier(model)
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA works here")
-def test_cuda_is_an_error_where_it_does_not_work(model):
-    assert Classifier(model, "auto").device == "cpu"
-    with pytest.raises(UserError, match="CUDA does not work"):
-        Classifier(model, "cuda")
 
 
 def test_evaluate_matches_by_name_and_reports_by_level(cli, model, shop, tmp_path):

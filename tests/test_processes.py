@@ -62,7 +62,7 @@ def two_ranks(given, shop, tmp_path_factory):
         "--master_addr=127.0.0.1",
         f"--master_port={free_port()}",
     ]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     with subprocess.Popen(
         [sys.executable, *launch, "-m", "tests.rank_worker", out], env=environment, cwd=ROOT, start_new_session=True
     ) as ranks:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from retail_uda.cli.options import parse
+from retail_uda.cli.options import Switch, parse
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Options:
     """The file to write."""
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
     """fp16 is for GPUs, and int8 for CPUs."""
+    portable: Switch = False
+    """Write plain operators only, for TensorRT and OpenVINO. With a teacher, the file is three times as large."""
     fold: bool = True
     """Take in the shop's enrolled, renamed and removed products."""
     shop: Path | None = None
@@ -30,5 +32,5 @@ def main(arguments: Sequence[str]) -> None:
     options = parse(Options, "export", arguments)
     from retail_uda.export import export
 
-    export(options.run, options.out, options.precision, fold=options.fold, shop=options.shop)
+    export(options.run, options.out, options.precision, fold=options.fold, shop=options.shop, portable=options.portable)
     print(options.out)

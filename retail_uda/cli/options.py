@@ -24,7 +24,8 @@ Switch = tyro.conf.FlagCreatePairsOff[bool]
 class ModelOptions:
     model: Annotated[Positional[Path], tyro.conf.arg(metavar="MODEL")]
     """The model file."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
+    """`auto` takes CUDA where it works. TensorRT needs a file from `export --portable`."""
     shop: Path | None = None
     """The folder of enrolled products. By default the run's own, or `shop` beside a lone model file."""
 

@@ -1,4 +1,4 @@
-"""Export, and the checks that a file must pass before it takes its place."""
+"""A finished run, its teacher and its shop's changes, as one checked file."""
 
 import base64
 import hashlib
@@ -10,20 +10,19 @@ from typing import Literal
 
 import numpy as np
 import onnx
-import torch
 
 from retail_uda.errors import UserError, name_some
+from retail_uda.export.checks import check_student, check_teacher, in_torch
 from retail_uda.export.details import set_info
 from retail_uda.export.graph import StudentGraph, build_graph, with_teacher
-from retail_uda.export.int8 import quantise
+from retail_uda.export.int8 import in_standard_operators, quantise
+from retail_uda.export.portable import make_portable, taking_bytes, widened
 from retail_uda.files import read_json, replacing
 from retail_uda.models.readout import Readout
 from retail_uda.photos.reading import read_square
 from retail_uda.recognition.classifier import Classifier
-from retail_uda.recognition.decision import decide
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.recognition.runtime import Runtime
-from retail_uda.recognition.scoring import score_embeddings
 from retail_uda.runs.folder import Record, RunFolder
 from retail_uda.shop.decisions import by_topic, with_crop_labels
 from retail_uda.shop.folder import Shop
@@ -31,14 +30,24 @@ from retail_uda.shop.folder import Shop
 Precision = Literal["fp32", "fp16", "int8"]
 
 _FP32_SAMPLES = 16
-_FP32_TOLERANCE = 2e-3
-_LARGEST_LOSS = 0.005
-_LARGEST_COVERAGE_LOSS = 0.03
 log = logging.getLogger(__name__)
 
 
-def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = True, shop: Path | None = None) -> None:
-    """Write a finished run as one file. `fold` takes in what the shop has enrolled, renamed and removed."""
+def export(
+    run: Path,
+    out: Path,
+    precision: Precision = "fp32",
+    *,
+    fold: bool = True,
+    shop: Path | None = None,
+    portable: bool = False,
+) -> None:
+    """Write a finished run as one file. `fold` takes in what the shop has enrolled, renamed and removed.
+
+    A `portable` file also loads in TensorRT and OpenVINO.
+    """
+    if portable and precision == "int8":
+        raise UserError("A portable file is fp32 or fp16. Drop --portable or --precision int8.")
     folder = RunFolder(run)
     record, network, readout = folder.read_finished()
     if out.suffix != ".onnx" or out.is_dir():
@@ -53,26 +62,45 @@ def export(run: Path, out: Path, precision: Precision = "fp32", *, fold: bool = 
     if not paths:
         raise UserError(f"'{folder.samples}' has no photos to check the export on.")
     samples = np.stack([read_square(path, student.side, info.resample) for path in paths])
-    with torch.no_grad():
-        outputs = zip(*map(student, torch.from_numpy(samples).split(8)), strict=True)
-        expected = [torch.cat(parts).numpy() for parts in outputs]
+    expected = in_torch(student, samples)
     if precision == "fp16":
         network.encoder.backbone.half()
-    model = quantise(build_graph(student)) if precision == "int8" else build_graph(student)
-    if teacher:
-        model = with_teacher(model, teacher)
+    model = build_graph(student)
+    if precision == "int8":
+        model = in_standard_operators(quantise(model))
+    if portable:
+        model = _portable(model, teacher, info)
+    elif teacher:
+        model = with_teacher(model, in_standard_operators(teacher))
     with folder.checkpoint.open("rb") as checkpoint:
-        network_id = f"{hashlib.file_digest(checkpoint, 'sha256').hexdigest()[:12]}-{precision}"
-    set_info(model, replace(info, network=network_id, provenance=info.provenance | {"precision": precision}))
+        digest = hashlib.file_digest(checkpoint, "sha256").hexdigest()[:12]
+    provenance = info.provenance | {"precision": precision, "portable": portable}
+    set_info(model, replace(info, network=f"{digest}-{precision}" + "-portable" * portable, provenance=provenance))
     with replacing(out) as partial:
         partial.write_bytes(model.SerializeToString())
-        _check(partial, samples, expected, precision)
+        runtime = Runtime(partial, "auto" if precision == "fp16" else "cpu")
+        check_student(runtime, student, samples, expected, precision)
+        if teacher:
+            check_teacher(runtime, folder.teacher, samples)
+
+
+def _portable(student: onnx.ModelProto, teacher: onnx.ModelProto | None, info: ModelInfo) -> onnx.ModelProto:
+    student = make_portable(student, info.student_side)
+    if not (teacher and info.teacher):
+        return taking_bytes(student)
+    teacher = make_portable(teacher, int(_facts(teacher)["side"]))
+    lead = len(info.teacher.centre) - info.gallery.student_width
+    return taking_bytes(with_teacher(widened(student, lead), widened(teacher, -lead)))
+
+
+def _facts(teacher: onnx.ModelProto | None) -> dict[str, str]:
+    return {entry.key: entry.value for entry in teacher.metadata_props} if teacher else {}
 
 
 def _model_info(
     record: Record, readout: Readout, folder: RunFolder, student_side: int, teacher: onnx.ModelProto | None
 ) -> ModelInfo:
-    settings, facts = record.settings, {entry.key: entry.value for entry in teacher.metadata_props} if teacher else {}
+    settings, facts = record.settings, _facts(teacher)
     provenance = {"method": settings.method or "default", "backbone": record.architecture.name}
     provenance["teacher"] = facts.get("name", "none")
     return ModelInfo(
@@ -116,41 +144,3 @@ def _fold(info: ModelInfo, folder: RunFolder, shop: Path) -> ModelInfo:
     )
     log.info("Folding in the shop folder '%s'%s.", shop, f", which adds {name_some(added)}" if added else "")
     return replace(folded, head=info.head and folded.gallery is classifier.live.runtime.info.gallery)
-
-
-def _check(model: Path, samples: np.ndarray, expected: list[np.ndarray], precision: Precision) -> None:
-    runtime = Runtime(model, "cpu")
-    found = [output for output in runtime.student([*samples]) if output is not None]
-    if precision == "fp32":
-        _require_equal(expected, found)
-    else:
-        _require_no_loss(expected, found, runtime.info, precision)
-    if runtime.info.calibration.teacher and not np.isfinite(runtime.teacher([samples[0]])).all():
-        raise UserError("The run's teacher.onnx is damaged. Nothing was written.")
-
-
-def _require_equal(expected: list[np.ndarray], found: list[np.ndarray]) -> None:
-    gap = np.max([np.abs(ours - theirs).max() for ours, theirs in zip(expected, found, strict=False)])
-    if not gap <= _FP32_TOLERANCE:
-        raise UserError(f"The exported model differs from torch by {gap:.2g} on the run's photos. Nothing was written.")
-
-
-def _require_no_loss(expected: list[np.ndarray], found: list[np.ndarray], info: ModelInfo, precision: str) -> None:
-    """By the student's first look, since the teacher is the same in every precision."""
-    alone = replace(info.calibration, teacher=None)
-    exact, rough = (
-        score_embeddings(info.gallery, alone, outputs[0], head=outputs[1] if info.head else None)
-        for outputs in (expected, found)
-    )
-    guesses = rough.probabilities.argmax(1)
-    agreement = np.mean(exact.probabilities.argmax(1) == guesses)
-    # By fp32's own probabilities, so that flipping a toss-up costs nothing and flipping a sure answer costs it all.
-    loss = np.mean(exact.probabilities.max(1) - exact.probabilities[np.arange(len(guesses)), guesses])
-    before, after = (np.mean(decide(scores, alone) == "accepted") for scores in (exact, rough))
-    summary = (
-        f"{precision} agrees with fp32 on {agreement:.1%} of {len(guesses)} photos, for an expected loss of "
-        f"{100 * loss:.2f} points, and accepts {after:.1%} at a first look where fp32 accepts {before:.1%}."
-    )
-    if not (np.isfinite(found[0]).all() and loss <= _LARGEST_LOSS and before - after <= _LARGEST_COVERAGE_LOSS):
-        raise UserError(f"{summary} That is a real loss, so nothing was written. Export in fp32.")
-    log.info("%s", summary)

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import onnx
@@ -65,6 +66,20 @@ def with_teacher(student: onnx.ModelProto, teacher: onnx.ModelProto) -> onnx.Mod
     )
     opsets = {opset.domain: opset for opset in (*teacher.opset_import, *student.opset_import)}
     return helper.make_model(graph, opset_imports=list(opsets.values()), ir_version=student.ir_version)
+
+
+def replace_nodes(graph: onnx.GraphProto, change: Callable[[onnx.NodeProto], list[onnx.NodeProto]]) -> None:
+    """Put what `change` returns in each node's place, and drop all that the outputs then no longer need."""
+    needed, nodes = {output.name for output in graph.output}, []
+    for node in reversed([new for old in graph.node for new in change(old)]):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+            nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(reversed(nodes))
+    for place in reversed(range(len(graph.initializer))):
+        if graph.initializer[place].name not in needed:
+            del graph.initializer[place]
 
 
 def _squashed(pixels: Tensor, side: int, resample: Resample) -> Tensor:

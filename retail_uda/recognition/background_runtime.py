@@ -45,7 +45,7 @@ class _SplitRuntime(Runtime):
             self.info: ModelInfo = found
             super().__init__(path, device)
 
-    def _source(self) -> Path:
+    def _source(self, path: Path) -> Path:
         return self._graph
 
     def _read_info(self) -> ModelInfo:

@@ -1,103 +1,125 @@
 """A model file, opened on a device that really works."""
 
-import ctypes
+import hashlib
 import logging
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import onnxruntime
 
 from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
+from retail_uda.recognition import devices
+from retail_uda.recognition.devices import Device, Gpu, GpuError, NoGpuError
 from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK, ModelInfo
 
-Device = Literal["auto", "cpu", "cuda"]
-
-_CUDA = "CUDAExecutionProvider"
 # A CPU is fastest while the activations fit its cache.
-_AT_ONCE = {"cpu": 8, "cuda": 64}
+_AT_ONCE_ON_CPU, _AT_ONCE_ON_GPU = 8, 64
+_BATCH_ON_CPU = 32
 log = logging.getLogger(__name__)
 
 
 class Runtime:
+    device: Literal["cpu", "cuda", "tensorrt"]
+
     def __init__(self, path: Path, device: Device) -> None:
-        if device not in ("auto", "cpu", "cuda"):
-            raise UserError(f"The device is auto, cpu or cuda, not {device!r}.")
+        if device not in get_args(Device):
+            raise UserError(f"The device is auto, cpu, cuda or tensorrt, not {device!r}.")
         if not path.is_file():
             hint = f" Did you mean '{path / 'model.onnx'}'?" if (path / "model.onnx").is_file() else ""
             raise UserError(f"There is no model file '{path}'.{hint}")
-        self.path = path
-        if device != "cpu":
-            why_not = self._try_cuda()
-            if not why_not:
-                return
-            if device == "cuda":
-                raise UserError(f"CUDA does not work here: {why_not}. Use the device cpu or auto.")
-        self._open("cpu")
+        self.path, source = path, self._source(path)
+        # The CPU comes first, so that a fault of the file is told from a fault of the GPU.
+        on_cpu = self._open_on_cpu(source)
+        self._session, self.device = on_cpu, "cpu"
+        self.info = self._read_info()
+        if device == "cpu":
+            return
+        gpu: Gpu = "cuda" if device == "auto" else device
+        try:
+            self._move_to(gpu, source)
+        except Exception as error:  # onnxruntime's errors share no base class.
+            problem = f"{devices.TITLES[gpu]} does not work here: {_first_line(error)}."
+            if device != "auto":
+                raise UserError(f"{problem} The device cpu needs no GPU.") from None
+            log.log(logging.DEBUG if isinstance(error, NoGpuError) else logging.WARNING, "%s Using the CPU.", problem)
+            self._session, self.device = on_cpu, "cpu"
+
+    @property
+    def batch(self) -> int:
+        """How many photos to decode before they are scored together."""
+        return _BATCH_ON_CPU if self.device == "cpu" else _AT_ONCE_ON_GPU
 
     def student(self, squares: Sequence[Pixels]) -> tuple[np.ndarray, np.ndarray | None]:
         """Embeddings, and the head's probabilities where the model has them."""
         embeddings, *head = self.run(squares, [EMBEDDING, PROBABILITIES][: 1 + self.info.head])
-        return embeddings, head[0] if head else None
+        return embeddings[:, : self.info.gallery.student_width], head[0] if head else None
 
     def teacher(self, squares: Sequence[Pixels]) -> np.ndarray:
         """Descriptors, which `ModelInfo.teacher` turns into embeddings."""
-        return self.run(squares, [EMBEDDING], second_look=True)[0]
+        assert self.info.teacher
+        return self.run(squares, [EMBEDDING], second_look=True)[0][:, : len(self.info.teacher.centre)]
 
     def run(self, squares: Sequence[Pixels], outputs: list[str], second_look: bool = False) -> list[np.ndarray]:
-        step = _AT_ONCE[self.device]
+        step, run = (_AT_ONCE_ON_CPU, self._session.run) if self.device == "cpu" else (_AT_ONCE_ON_GPU, self._run_bound)
         look = {SECOND_LOOK: np.array(second_look)} if self.info.calibration.teacher else {}
-        parts = [
-            self._session.run(outputs, {IMAGE: np.stack(squares[at : at + step])} | look)
-            for at in range(0, len(squares), step)
-        ]
+        parts = [run(outputs, {IMAGE: np.stack(squares[at : at + step])} | look) for at in range(0, len(squares), step)]
         return [np.concatenate(output) for output in zip(*parts, strict=True)]
 
-    def _open(self, device: Literal["cpu", "cuda"]) -> None:
-        providers = [_CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
+    def _run_bound(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[np.ndarray]:
+        """Bytes go to the GPU, and only these outputs come back. A binding for each call, since threads share this."""
         try:
-            self._session = onnxruntime.InferenceSession(
-                self._source(), session_options(), providers, enable_fallback=0
-            )
-        except OSError:
-            raise
-        except Exception as error:  # onnxruntime's errors share no base class.
+            binding = self._session.io_binding()
+            for name, values in inputs.items():
+                binding.bind_cpu_input(name, values)
+            for name in outputs:
+                binding.bind_output(name, "cuda")
+            self._session.run_with_iobinding(binding)
+            return binding.copy_outputs_to_cpu()
+        except Exception as error:
+            raise OSError(f"the GPU failed with '{_first_line(error)}'") from None
+
+    def _open_on_cpu(self, source: bytes | Path) -> onnxruntime.InferenceSession:
+        try:
+            return onnxruntime.InferenceSession(source, session_options(), [devices.CPU], enable_fallback=0)
+        except Exception as error:
             raise UserError(
                 f"'{self.path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
-                f"({str(error).splitlines()[0][:200]})"
+                f"({_first_line(error)})"
             ) from None
-        self.info = self._read_info()
-        self.device = device
 
-    def _source(self) -> bytes | Path:
+    def _move_to(self, gpu: Gpu, source: bytes | Path) -> None:
+        # By default cuDNN would time every algorithm whenever a batch has a new size.
+        providers: list[Any] = [(devices.CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}), devices.CPU]
+        if gpu == "tensorrt" and not self.info.provenance.get("portable"):
+            raise GpuError(f"it cannot parse '{self.path}'. Export the run with --portable")
+        devices.require_gpu(gpu)
+        if gpu == "tensorrt":
+            providers.insert(0, (devices.TENSORRT, self._engine_cache()))
+            log.info("TensorRT takes minutes to build its engine for a new network, and then keeps it.")
+        self._session, self.device = devices.open_on_gpu(source, session_options(), gpu, providers), gpu
+        # Kernels are chosen, memory is taken and TensorRT's engine widened now, and not while a customer waits.
+        for count in (1, _AT_ONCE_ON_GPU):
+            self.student([np.zeros((self.info.student_side,) * 2 + (3,), np.uint8)] * count)
+            if self.info.teacher:
+                self.teacher([np.zeros((self.info.side, self.info.side, 3), np.uint8)] * count)
+
+    def _engine_cache(self) -> dict[str, str]:
+        """A folder for each network: onnxruntime names an engine without looking at the weights."""
+        name = hashlib.sha256(f"{self.info.network_id} {self.info.teacher_id}".encode()).hexdigest()[:16]
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "retail-uda", "tensorrt", name)
+        folder.mkdir(parents=True, exist_ok=True)
+        return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
+
+    def _source(self, path: Path) -> bytes | Path:
         """Bytes, so that a file cannot name other files to be read with it."""
-        return self.path.read_bytes()
+        return path.read_bytes()
 
     def _read_info(self) -> ModelInfo:
         return ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.path)
-
-    def _try_cuda(self) -> str | None:
-        """Open on CUDA, or say why not. onnxruntime lists it, and even accepts it, where it cannot run."""
-        try:
-            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        except OSError:
-            return "there is no NVIDIA driver"
-        if _CUDA not in onnxruntime.get_available_providers():
-            return "this onnxruntime was built without it"
-        onnxruntime.preload_dlls()
-        try:
-            self._open("cuda")
-            if _CUDA not in self._session.get_providers():
-                return "its libraries did not load. Install retail-uda[cuda]"
-            # Also the warm-up: the first call chooses kernels.
-            self.student([np.zeros((self.info.student_side, self.info.student_side, 3), np.uint8)])
-        except Exception as error:
-            return str(error).splitlines()[0]
-        return None
 
 
 def session_options() -> onnxruntime.SessionOptions:
@@ -108,3 +130,7 @@ def session_options() -> onnxruntime.SessionOptions:
     # Between calls, spinning threads would take the cores from whoever decodes the next photo.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:400].rstrip(".")
