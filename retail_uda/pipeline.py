@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ from retail_uda.runs.opening import open_run, revisit
 from retail_uda.training.distributed import DistributedContext
 from retail_uda.training.loop import Loop
 
+Scorer = Callable[[Predict, bool], dict[str, Any]]
 log = logging.getLogger(__name__)
 
 
@@ -66,7 +68,39 @@ def train(
     return run.model
 
 
+def measure(settings: Settings) -> None:
+    """Train on one process only to log the scores. No model is kept, and only a gallery that answers is built."""
+    assert settings.out
+    run, context = RunFolder(settings.out), DistributedContext(settings.machine)
+    with run.claimed():
+        loop, labeller, score = _fit(open_run(settings, run), run, context, negatives=False)
+        network = loop.trainer.network
+        if settings.model.head != "cosine" and settings.teacher == "none":
+            predict = by_head(network)
+        else:
+            predict = by_readout(network, calibrate(network, labeller).readout, labeller.teacher)
+        loop.log(score(predict, True))
+        run.drop_weights()
+        run.drop_cache()
+
+
 def _adapt(record: Record, run: RunFolder, context: DistributedContext) -> None:
+    # The papers' methods are judged by their negative views throughout.
+    loop, labeller, score = _fit(record, run, context, negatives=record.settings.method is not None)
+    log.info("Calibrating.")
+    found = calibrate(network := loop.trainer.network, labeller)
+    loop.log(scores := score(by_readout(network, found.readout, labeller.teacher), True))
+
+    def finish() -> None:
+        ending = Ending(found.groups, found.readout.calibration.twins, found.rung_up, scores)
+        write_reports(run, record, loop.data, ending)
+        loop.finish(found.readout)
+
+    context.on_main(finish)
+
+
+def _fit(record: Record, run: RunFolder, context: DistributedContext, negatives: bool) -> tuple[Loop, Labeller, Scorer]:
+    """Label and step to the run's end. `negatives` says whether the periodic scores include shuffled photos."""
     settings, (data, scored) = record.settings, open_photos(record, run)
     loop = Loop(record, run, data, context, time.monotonic())
     trainer, network, labeller = loop.trainer, loop.trainer.network, Labeller(record, run, data, context)
@@ -82,20 +116,10 @@ def _adapt(record: Record, run: RunFolder, context: DistributedContext) -> None:
     steps = loop.begin(labeller.images_to_come())
 
     rounds = labeller.rounds(steps)
-    # The papers' methods are judged by their negative views throughout.
-    score_head = partial(score, by_head(network), settings.method is not None)
+    score_head = partial(score, by_head(network), negatives)
     scores_at = {steps * part // settings.evaluations: score_head for part in range(1, settings.evaluations)}
     for stop in sorted(step for step in {*rounds, steps} if step > loop.step):
         if loop.step in rounds:
             trainer.use_labels(labeller.relabel(network))
         loop.fit(stop, scores_at)
-
-    log.info("Calibrating.")
-    found = calibrate(network, labeller)
-    loop.log(scores := score(by_readout(network, found.readout, labeller.teacher), negatives=True))
-
-    def finish() -> None:
-        write_reports(run, record, data, Ending(found.groups, found.readout.calibration.twins, found.rung_up, scores))
-        loop.finish(found.readout)
-
-    context.on_main(finish)
+    return loop, labeller, score

@@ -97,6 +97,32 @@ def test_a_mistake_gives_a_message_and_a_failing_exit(cli, arguments):
     assert stopped.value.code
 
 
+@pytest.mark.parametrize("words", [*(f"{name} --help" for name in COMMANDS), "train --help-all"])
+def test_each_help_has_an_example_that_parses_and_no_python_in_it(words, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")
+    name, asking = words.split()
+    with pytest.raises(SystemExit):
+        import_module(f"retail_uda.cli.{name}").main([asking])
+    shown = capsys.readouterr().out
+    assert "{None" not in shown
+    assert_parses(name, shlex.split(re.search(f"Examples?: +retail-uda {name}(.*)", shown)[1]))
+
+
+@pytest.mark.parametrize(("words", "frozen", "batch"), [([], 0.4, 16), (["--method", "ssrt"], 0.0, 32)])
+def test_the_long_help_shows_the_defaults_of_the_recipe(words, frozen, batch, capsys):
+    with pytest.raises(SystemExit):
+        read_settings(["--help-all", *words])
+    shown = re.sub(r"[│\s]+", " ", capsys.readouterr().out)
+    assert f"do not learn. (default: {frozen})" in shown and f"GPUs together. (default: {batch})" in shown
+
+
+def assert_parses(name, words):
+    if name == "train":
+        check_settings(read_settings([word.replace("$method", "sdat") for word in words]))
+    else:
+        parse(import_module(f"retail_uda.cli.{name}").Options, name, words)
+
+
 def test_entry_points():
     for package in ("app", "export"):
         done = subprocess.run(
@@ -125,10 +151,8 @@ def test_the_docs_commands_parse_and_the_quick_ones_run(cli, run, shop, tmp_path
     for name, *words in commands:
         if name in ("predict", "evaluate", "enrol", "products", "synthesize") and "$" not in "".join(words):
             assert cli(name, *words)
-        elif name == "train":
-            check_settings(read_settings([word.replace("$method", "sdat") for word in words]))
         else:
-            parse(import_module(f"retail_uda.cli.{name}").Options, name, words)
+            assert_parses(name, words)
 
 
 def test_the_wheel_holds_the_package_alone_with_its_page(tmp_path):

@@ -1,4 +1,4 @@
-"""Each benchmark on a small tree of its true layout, and the table script."""
+"""Each benchmark on a small tree of its true layout, and the table."""
 
 import csv
 import shutil
@@ -6,9 +6,11 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks import table
-from retail_uda import UserError
+from retail_uda import UserError, pipeline
 from retail_uda.photos.public_sets import BENCHMARKS, read_task
+from retail_uda.shell import shell_line
+from retail_uda.tables.cells import Cell, Score, last_and_oracle
+from retail_uda.tables.published import published
 from tests.helpers import flags, metrics_of, save
 
 LAYOUTS = {
@@ -90,21 +92,97 @@ def test_the_oracle_is_chosen_on_validation_where_there_is_one():
         {"test": {"accuracy": test}, "validation": {"accuracy": valid}}
         for test, valid in ((0.9, 0.1), (0.6, 0.8), (0.5, 0.7))
     ]
-    assert table.last_and_oracle(entries, "accuracy") == (0.5, 0.6)
-    assert table.last_and_oracle([{"test": entry["test"]} for entry in entries], "accuracy") == (0.5, 0.9)
+    assert last_and_oracle(entries, "accuracy") == (0.5, 0.6)
+    assert last_and_oracle([{"test": entry["test"]} for entry in entries], "accuracy") == (0.5, 0.9)
 
 
-def test_the_table_runs_a_cell_once_and_marks_what_is_published(given, tmp_path, capsys):
-    root, extra = write_tree(tmp_path / "data", "visda"), flags(backbone=given["backbone"], steps=2, evaluations=2)
+@pytest.fixture
+def table(cli, tmp_path):
+    def call(benchmark, *words):
+        root = tmp_path / "data"
+        if not root.exists():
+            write_tree(root, benchmark)
+        return cli("table", "--benchmark", benchmark, "--root", root, "--out", tmp_path / "out", *words)
 
-    def run_table():
-        table.main("visda", root, tmp_path / "out", methods=["sdat+nvc"], seeds=[0], flags=" ".join(extra))
-        [checkpoint] = (tmp_path / "out").rglob("checkpoint.safetensors")
-        return checkpoint.stat().st_mtime_ns
+    return call
 
-    assert run_table() == run_table()
-    assert "published" in capsys.readouterr().out
-    row, _ = csv.DictReader((tmp_path / "out" / "visda.csv").read_text("utf-8-sig").splitlines())
-    assert (row["published (ViT-base)"], row["seeds"]) == ("91.4", "1") and float(row["oracle"]) >= float(
-        row["last step"]
-    )
+
+def test_a_cell_runs_once_in_a_process_and_keeps_only_its_scores(table, given, tmp_path):
+    words = ["--methods", "sdat+nvc", "--seeds", 0, "--flags"]
+    words.append(shell_line(flags(backbone=given["backbone"], steps=2, evaluations=2)))
+    printed = table("visda", *words)
+    [cell] = (tmp_path / "out").glob("visda-*")
+    scores = [100 * entry["test"]["mean_class_accuracy"] for entry in metrics_of(cell) if "test" in entry]
+    assert printed.splitlines()[2:] == [
+        f"| sdat+nvc | last step | {scores[1]:.1f} |",
+        f"| sdat+nvc | oracle | {max(scores):.1f} |",
+        "| sdat+nvc | published (ViT-base) | 91.4 |",
+    ]
+    assert {path.name for path in cell.glob("[!.]*")} == {"run.json", "metrics.jsonl", "tensorboard", "train.log"}
+    said = (cell / "train.log").read_text()
+    assert "12 classes" in said and not any(word in said for word in ("products", "store", "Calibrating", "Exporting"))
+    assert table("visda", *words) == printed == (tmp_path / "out" / "visda.md").read_text()
+    assert (cell / "train.log").read_text() == said
+
+
+def test_our_own_recipe_is_scored_as_train_scores_it(table, train, given, tmp_path, monkeypatch):
+    monkeypatch.setattr(Cell, "measure", lambda cell, _: pipeline.measure(cell.settings))
+    own = {"backbone": given["backbone"], "steps": 2, "self_training.rounds": 1}
+    printed = table("visda", "--methods", "default", "--seeds", 0, "--csv", "--flags", shell_line(flags(**own)))
+    run = train(source=None, target=None, benchmark="visda", root=tmp_path / "data", **own)
+    [cell] = (tmp_path / "out").glob("visda-default-*")
+    assert metrics_of(cell)[-1]["test"] == (scores := metrics_of(run)[-1]["test"])
+    assert printed.splitlines()[1] == f"default,last step,{100 * scores['mean_class_accuracy']:.1f}"
+
+
+def test_the_table_is_methods_by_tasks_over_seeds_and_shows_what_failed(table, tmp_path, monkeypatch):
+    def score(cell):
+        own = cell.settings
+        last = {"A:W": 0.9, "W:A": 0.7}[own.task] + 0.02 * own.seed
+        return (
+            None if (own.method, own.task, own.seed, own.steps) == ("ssrt", "W:A", 1, 2) else Score(last, last + 0.01)
+        )
+
+    def fail(cell, _):
+        cell.run.path.mkdir(parents=True)
+        cell.log_file.write_text("Error: The loss became NaN")
+        return 1
+
+    monkeypatch.setattr(Cell, "score", score)
+    monkeypatch.setattr(Cell, "measure", fail)
+    monkeypatch.setattr("retail_uda.tables.table.read_task", lambda *_: None)
+    words = ["--methods", "sdat", "ssrt", "--tasks", "amazon:webcam", "W:A", "--seeds", 0, 1, "--flags", "--steps 2"]
+    with pytest.raises(SystemExit, match="lacks 'ssrt on W:A with seed 1'"):
+        table("office31", *words)
+    assert (tmp_path / "out" / "office31.md").read_text().splitlines()[:6] == [
+        "| method | figure | A:W | W:A | mean |",
+        "| --- | --- | --- | --- | --- |",
+        "| sdat | last step | 91.0 ± 1.4 | 71.0 ± 1.4 | 81.0 ± 1.4 |",
+        "| sdat | oracle | 92.0 ± 1.4 | 72.0 ± 1.4 | 82.0 ± 1.4 |",
+        "| sdat | published (ViT-base) | 98.9 | 84.9 | 91.9 |",
+        "| ssrt | last step | 91.0 ± 1.4 |  |  |",
+    ]
+    rows = list(csv.reader((tmp_path / "out" / "office31.csv").read_text("utf-8-sig").splitlines()))
+    assert rows[1:3] == [["sdat", "last step", "91.0", "71.0", "81.0"], ["sdat", "last step sd", "1.4", "1.4", "1.4"]]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--flags", "--seed 1"], "sets '--seed'"),
+        (["--flags", "--backbone 'tiny"], "no closing quotation"),
+        (["--methods", "sdat", "magic"], "no method 'magic'"),
+        (["--tasks", "A:B"], "needs a --task"),
+        (["--flags", "--refinement.no-safe"], "Get it from"),
+    ],
+)
+def test_the_tables_mistakes_are_refused_before_any_run(cli, words, message, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        cli("table", "--benchmark", "office31", "--root", tmp_path, "--out", tmp_path / "out", *words)
+    assert not (tmp_path / "out").exists()
+
+
+def test_published_figures_are_found_by_size_and_never_for_part_of_a_mean():
+    assert published("retail71", "vit_tiny_patch16_224", "sdat+rs+nvc", ["S:T"]) == ("tiny", 94.5)
+    assert published("office31", "tiny", "ssrt", BENCHMARKS["office31"].tasks) == ("base", 93.5)
+    assert published("domainnet", "base", "ssrt", ["clp:inf"]) == ("base", None)

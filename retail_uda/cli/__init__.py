@@ -25,6 +25,7 @@ COMMANDS = {
     "app": "Serve the staff page and the HTTP API",
     "synthesize": "Add hands, blur and noise to catalogue photos",
     "analyze": "Draw what a run has learnt",
+    "table": "Score methods on a public data set, beside the published figures",
 }
 _TRAIN_EXTRA = {
     "torch",
@@ -60,7 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise
         sys.exit(f"Error: `{command}` needs the training libraries. Install them with: pip install 'retail-uda[train]'")
     except KeyboardInterrupt:
-        print("Stopped." + " The same command resumes the run." * (command in ("train", "demo")), file=sys.stderr)
+        print(
+            "Stopped." + " The same command resumes the run." * (command in ("train", "demo", "table")), file=sys.stderr
+        )
         sys.exit(130)
 
 
@@ -69,7 +72,13 @@ def _explain(command: str) -> None:
         print(import_module("importlib.metadata").version("retail-uda"))
         sys.exit()
     usage = "\n".join(
-        ["usage: retail-uda COMMAND [--help]", "", *(f"  {name:12}{about}" for name, about in COMMANDS.items())]
+        [
+            "usage: retail-uda COMMAND [--help]",
+            "",
+            *(f"  {name:12}{about}" for name, about in COMMANDS.items()),
+            "",
+            "Example: retail-uda train --help",
+        ]
     )
     if command in ("-h", "--help"):
         print(usage)

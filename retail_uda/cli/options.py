@@ -6,7 +6,7 @@ from dataclasses import dataclass, is_dataclass
 from itertools import chain
 from pathlib import Path
 from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import tyro
 from tyro.conf import Positional
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Switch = tyro.conf.FlagCreatePairsOff[bool]
+Flags = NewType("Flags", str)
+"""Another command's flags as one value, which may therefore begin with dashes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +38,8 @@ class ModelOptions:
 
 
 def parse(options: type[T], command: str, arguments: Sequence[str], **how: Any) -> T:
-    return tyro.cli(options, prog=f"retail-uda {command}", args=_without_repeats(options, arguments), **how)
+    words = _without_repeats(options, arguments)
+    return tyro.cli(options, prog=f"retail-uda {command}", args=words, config=[tyro.conf.DisallowNone], **how)
 
 
 def _without_repeats(options: type, arguments: Sequence[str]) -> list[str]:
@@ -45,7 +48,9 @@ def _without_repeats(options: type, arguments: Sequence[str]) -> list[str]:
     uses: list[list[str]] = [[]]
     first: dict[str, list[str]] = {}
     for word in arguments[:end]:
-        if word.startswith("--"):
+        if len(use := uses[-1]) == 1 and _hint(options, use[0].removeprefix("--")) is Flags and use is not uses[0]:
+            use[0] += f"={word}"
+        elif word.startswith("--"):
             uses.append([word])
         else:
             uses[-1].append(word)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from retail_uda.cli.options import parse
 from retail_uda.config.files import read_config
-from retail_uda.config.recipes import settings_for, warn_of_idle
+from retail_uda.config.recipes import Changes, settings_for, warn_of_idle
 from retail_uda.config.settings import Settings, flag
 
 HELP = """\
@@ -33,6 +33,13 @@ Example: retail-uda train --source catalogue --target crops --out runs/first
 
 def read_settings(arguments: Sequence[str]) -> Settings:
     """The command line over the file over the recipe over the defaults."""
+    given = read_given(arguments)
+    warn_of_idle(settings := settings_for(**given), given)
+    return settings
+
+
+def read_given(arguments: Sequence[str]) -> Changes:
+    """Only the settings that were typed, or stand in a file."""
     recipe = settings_for()
     own = argparse.ArgumentParser("retail-uda train", add_help=False, allow_abbrev=False)
     own.add_argument("--config", type=Path, action="append", default=[])
@@ -43,11 +50,12 @@ def read_settings(arguments: Sequence[str]) -> Settings:
         print(HELP.format(backbone=recipe.backbone, teacher=recipe.teacher), end="")
         sys.exit()
     typed = {argument.partition("=")[0].replace("_", "-").replace(".no-", ".") for argument in arguments}
-    parsed = parse(Settings, "train", ["--help"] if options.help_all else arguments, default=recipe).flat()
+    parsed = parse(Settings, "train", arguments, default=recipe).flat()
     given = {name: value for path in options.config for name, value in read_config(path).items()}
     given |= {name: value for name, value in parsed.items() if flag(name) in typed}
-    warn_of_idle(settings := settings_for(**given), given)
-    return settings
+    if options.help_all:
+        parse(Settings, "train", ["--help"], default=settings_for(**given))
+    return given
 
 
 def main(arguments: Sequence[str]) -> None:

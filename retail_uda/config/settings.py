@@ -26,6 +26,7 @@ class Model:
     """The network."""
 
     head: Literal["cosine", "sdat", "ssrt"] = "cosine"
+    """Ours, or a paper's."""
     side: Annotated[int, Field(ge=16, le=256)] = 160
     """The input's width and height in pixels."""
     bottleneck: AtLeastOne = 256
@@ -33,6 +34,7 @@ class Model:
     frozen: Share = 0.0
     """The share of the backbone's layers, from the input on, that do not learn."""
     normalisation: Literal["backbone", "imagenet"] = "backbone"
+    """Whose mean and deviation the pixels get. The papers take ImageNet's."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Views:
     kind: Literal["scenes", "random-crop", "centre-crop"] = "scenes"
     """`scenes` restages catalogue photos as store crops. The others are the papers'."""
     resample: Literal["bicubic", "bilinear"] = "bicubic"
+    """The filter that squashes a photo."""
     levels: Annotated[tuple[Level, ...], Field(min_length=1)] = ("O",)
     """Each source view takes one of these levels of hand, blur and noise."""
 
@@ -123,6 +126,7 @@ class Nvc:
     tile: AtLeastOne = 32
     """The side of the tiles that are shuffled or turned."""
     infill_area: Annotated[float, Field(gt=0, le=0.44)] = 0.25
+    """The share of the photo that `infill` overwrites."""
 
 
 @dataclass(frozen=True)
@@ -138,10 +142,13 @@ class Refinement:
     raw_input: bool = False
     """Perturb the pixels instead."""
     teacher: Literal["either", "clean", "perturbed"] = "either"
+    """Which prediction teaches the other."""
     threshold: Share = 0.4
     """The confidence filter. 0 turns it off."""
     block_gradients: tuple[Literal["tokens", "clean-teacher", "perturbed-teacher"], ...] = ()
+    """Where gradients are stopped. The paper stops none."""
     safe: bool = True
+    """Go back to a snapshot when the predictions collapse."""
     interval: AtLeastOne = 1000
     """Safe training's T."""
     depth: Count = 4
@@ -180,9 +187,11 @@ class Machine:
     recompute: Literal["auto", "on", "off"] = "auto"
     """Activation checkpointing. `auto` uses it when a step would not fit in memory."""
     workers: Count | None = None
-    """Loader processes. By default none without a GPU."""
+    """Loader processes. By default none without a GPU, and up to 12 with one."""
     checkpoint_seconds: Amount = 60.0
+    """How often the run is saved."""
     log_every: AtLeastOne = 10
+    """Steps between lines of metrics.jsonl."""
 
 
 def _as_several(paths: Any) -> Any:
@@ -194,7 +203,10 @@ def _as_several(paths: Any) -> Any:
 class Settings:
     """Adapt a model from catalogue photos to a store's crops, and write RUN/model.onnx.
 
-    The defaults shown are those of our own recipe. --method brings its paper's.
+    The defaults shown are those of our own recipe. Add --method, and for a public data set --benchmark and --task, to
+    see a paper's. --config FILE.toml reads any of these settings from a file.
+
+    Example: retail-uda train --source catalogue --target crops --method sdat+nvc --steps 300 --out runs/paper
     """
 
     out: Annotated[Path | None, arg(metavar="RUN")] = None
@@ -214,6 +226,7 @@ class Settings:
     hands: Path | None = None
     """Hands with transparent backgrounds. By default they are drawn."""
     benchmark: BenchmarkName | None = None
+    """A public data set, in place of --source, --target and --test."""
     root: Path | None = None
     """The benchmark's folder."""
     task: str | None = None
@@ -221,13 +234,14 @@ class Settings:
     method: str | None = None
     """A published method: source-only, dann, cdan, cdan-e, sdat, ssrt-baseline or ssrt, with any of +nvc, +mcc,
     +mixup, +vat and +rs. By default, our own recipe."""
-    backbone: str = "tiny"
+    backbone: Annotated[str, arg(metavar="NAME|FILE")] = "tiny"
     """The student: mobilenet, tiny, small, base, a timm model's name, or a file of weights."""
     teacher: Annotated[str, arg(metavar="NAME|FILE|none")] = "none"
     """The frozen teacher: siglip, a timm model's name, a file of weights, or none."""
     steps: Count | None = None
+    """The run's length. By default, what fits in --minutes."""
     minutes: Positive | None = None
-    """About how long the run should take. Turned into steps once, at its start."""
+    """About how long the run should take. By default up to 8, and more past 60 products."""
     batch_size: Annotated[int, Field(ge=2)] = 16
     """Photos per domain in a step, over all GPUs together."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

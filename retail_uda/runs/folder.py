@@ -142,6 +142,10 @@ class RunFolder:
         network.load_state_dict(checkpoint.part("objective.network."))
         return Finished(record, network.eval(), checkpoint.readout)
 
+    def drop_weights(self) -> None:
+        for path in (self.checkpoint, self.teacher):
+            path.unlink(missing_ok=True)
+
     def drop_cache(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
 

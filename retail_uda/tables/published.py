@@ -4,6 +4,10 @@ Each row follows the benchmark's tasks in order, and ends with the published mea
 the best target accuracy, so their figures compare with our oracle.
 """
 
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
 from retail_uda.photos.public_sets import BENCHMARKS
 
 _ROWS: dict[tuple[str, str], dict[str, tuple[float, ...]]] = {
@@ -64,10 +68,12 @@ _ROWS: dict[tuple[str, str], dict[str, tuple[float, ...]]] = {
 }
 
 
-def published(benchmark: str, backbone: str, method: str) -> tuple[str, dict[str, float]]:
-    """The published backbone nearest to this one, and its figures by task and under `mean`."""
-    if (benchmark, backbone) not in _ROWS:
-        backbone = next(size for name, size in _ROWS if name == benchmark)
-    row, tasks = _ROWS[benchmark, backbone].get(method, ()), BENCHMARKS[benchmark].tasks
-    by_task = dict(zip(tasks, row, strict=False)) if len(row) >= len(tasks) else {}
-    return backbone, by_task | ({"mean": row[-1]} if row else {})
+def published(benchmark: str, backbone: str, method: str, tasks: Sequence[str]) -> tuple[str, float | None]:
+    """The published backbone of this size, or else the largest, and its mean over these tasks where known."""
+    sizes, every_task = [size for name, size in _ROWS if name == benchmark], BENCHMARKS[benchmark].tasks
+    size = next((size for size in sizes if size in Path(backbone).name), sizes[0])
+    rows = {frozenset(name.split("+")): row for name, row in _ROWS[benchmark, size].items()}
+    row = rows.get(frozenset(method.split("+")), ())
+    if row and set(tasks) == set(every_task):
+        return size, row[-1]
+    return size, statistics.mean(row[every_task.index(task)] for task in tasks) if len(row) > 1 else None
