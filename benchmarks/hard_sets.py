@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tyro
 
@@ -16,7 +17,7 @@ from benchmarks.store_model import StoreModel
 from retail_uda import find
 from retail_uda.files import read_json, write_bytes
 from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
-from retail_uda.photos.reading import read_photo
+from retail_uda.photos.reading import read_square
 from retail_uda.photos.synthesis.hands import load_hands, paste_hand
 from retail_uda.photos.synthesis.scenes import clutter
 from retail_uda.recordings.crops import write_crops
@@ -26,7 +27,7 @@ Figures = dict[str, dict[str, float]]
 
 _QUESTIONS = {"shelf": 200, "produce": 50}
 _LEFT_OUT, _SHOTS = 6, 5
-_STEPS_WITHOUT_TEACHER = 200
+_STEPS_FROM_A_RUN = 100
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,13 @@ def shop(name: str, bench: Bench) -> Figures:
     if name == "grocery":
         figures |= harder_cartons(model, bench)
     if name in _QUESTIONS:
-        questions = model.classifier.review.questions(_QUESTIONS[name])
-        model.classifier.review.answer({question.group: Path(question.photos[0]).parent.name for question in questions})
-        figures["after review"] = model.scores(test)
+        for table, count in (
+            ("after review", _QUESTIONS[name]),
+            ("after every question", len(model.classifier.info.gallery.groups)),
+        ):
+            questions = model.classifier.review.questions(count)
+            model.classifier.review.answer({own.group: Path(own.photos[0]).parent.name for own in questions})
+            figures[table] = model.scores(test)
     return figures
 
 
@@ -95,11 +100,18 @@ def harder_cartons(model: StoreModel, bench: Bench) -> Figures:
     }
     hard = model.scores(bench.photos("grocery", "graded", "hard"))
     turned = {
-        f"{degrees} degrees": model.scores(some, [read_photo(path).rotate(degrees) for path in some.paths])
-        for degrees in (0, 90, 180)
+        f"{degrees} degrees": model.scores(some, [turned_by(degrees, path) for path in some.paths])
+        for degrees in (0, 45, 90, 180)
     }
     rightly = {turn: scores["accepted"] * scores["of those, right"] for turn, scores in turned.items()}
     return {"strangers accepted": strangers, "graded/hard": hard, "rightly accepted": rightly} | enrolled(model, bench)
+
+
+def turned_by(degrees: int, path: str) -> np.ndarray:
+    """About its middle, with the corners mirrored."""
+    square = read_square(path, 348)
+    turn = cv2.getRotationMatrix2D((173.5, 173.5), degrees, 1)
+    return cv2.warpAffine(square, turn, (348, 348), borderMode=cv2.BORDER_REFLECT)
 
 
 def enrolled(model: StoreModel, bench: Bench) -> Figures:
@@ -128,15 +140,19 @@ def counter(bench: Bench) -> Figures:
     return {"test": {"accuracy": right.mean(), "accepted": accepted.mean(), "of those, right": right[accepted].mean()}}
 
 
-def left_out(in_store: bool, bench: Bench) -> Figures:
-    """Six cartons are missing from the catalogue. Afterwards each is enrolled from five store photos."""
+def left_out(name: str, bench: Bench) -> Figures:
+    """Six cartons are missing from the catalogue. Afterwards each is enrolled from five store photos.
+
+    Their crops may be in the store. For `dropped`, the run also starts from one that knew them.
+    """
     catalogue, store, test = (bench.photos("grocery", part) for part in ("catalogue", "store", "test"))
-    products, name = sorted(set(catalogue.products)), "left-out" + "-in-store" * in_store
+    products, in_store = sorted(set(catalogue.products)), name != "left-out"
     absent = products[2 :: len(products) // _LEFT_OUT][:_LEFT_OUT]
     kept = [product for product in products if product not in absent]
     source = link_photos(of_products(catalogue, kept).paths, bench.out / name / "catalogue")
     target = link_photos((store if in_store else of_products(store, kept)).paths, bench.out / name / "store")
-    model, rng = bench.model(name, source, target), np.random.default_rng(0)
+    earlier = {"from_run": bench.out / "grocery" / "run", "steps": _STEPS_FROM_A_RUN} if name == "dropped" else {}
+    model, rng = bench.model(name, source, target, **earlier), np.random.default_rng(0)
     # The two soy milks share their artwork.
     twins = [product for product in absent if "Soy-Milk" in product]
     figures = {
@@ -155,7 +171,7 @@ def left_out(in_store: bool, bench: Bench) -> Figures:
 
 def without_teacher(name: str, bench: Bench) -> Figures:
     folders = bench.data / name / "catalogue", bench.data / name / "store"
-    model = bench.model(f"{name}-none", *folders, teacher="none", steps=_STEPS_WITHOUT_TEACHER)
+    model = bench.model(f"{name}-none", *folders, teacher="none")
     return {"test": model.scores(bench.photos(name, "test"))}
 
 
@@ -163,8 +179,7 @@ JOBS: dict[str, Callable[[Bench], Figures]] = {
     **{name: partial(shop, name) for name in ("shelf", "produce", "grocery", "grozi")},
     "counter": counter,
     **{f"{name}-none": partial(without_teacher, name) for name in ("shelf", "produce", "grocery")},
-    "left-out": partial(left_out, False),
-    "left-out-in-store": partial(left_out, True),
+    **{name: partial(left_out, name) for name in ("left-out", "left-out-in-store", "dropped")},
 }
 
 

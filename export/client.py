@@ -31,7 +31,8 @@ class Client:
             gallery = self.info["gallery"]
             self.owners, self.bars = np.array(gallery["owners"]), np.array(gallery["bars"])
             prototypes = _matrix(metadata["retail_uda.prototypes"], len(self.owners))
-            self.students, self.teachers = np.hsplit(prototypes, [gallery["student_width"]])
+            self.is_group = np.array([bool(group) for group in gallery["groups"]])
+            self.students, self.teachers = map(self._centred, np.hsplit(prototypes, [gallery["student_width"]]))
         if self.calibration.get("teacher"):
             projection = _matrix(metadata["retail_uda.teacher"], 1 + self.teachers.shape[1])
             self.centre, self.axes = projection[0], projection[1:]
@@ -55,7 +56,7 @@ class Client:
             fits = np.array([similarities[self.owners >= 0].max() for similarities, _ in turned])
             best = int((fits + 0.05 * (np.arange(4) == 0)).argmax())
             rgb, (first, look) = np.rot90(rgb, best), turned[best]
-        is_guess = self.bars[look.nearest] == GUESSED and self.info["gallery"]["groups"][look.nearest]
+        is_guess = self.bars[look.nearest] == GUESSED and self.is_group[look.nearest]
         settled = look.probability * look.familiarity >= SURE and (look.trust != 0.5 or is_guess)
         if self.calibration["teacher"] and not settled:
             look = self._second_look(rgb, first, look)
@@ -68,39 +69,51 @@ class Client:
         has_teacher = bool(self.calibration["teacher"])
         inputs = {"image": rgb[None]} | ({"second_look": np.array(False)} if has_teacher else {})
         [embedding], *head = self.session.run(None, inputs)
-        first = self.students @ embedding
+        first = self.students @ embedding[: self.students.shape[1]]  # A portable file pads it with zeros.
         judged = np.full_like(first, -1) if has_teacher else first
-        return first, self._look(first, first, judged, self.calibration["student"], head)
+        return first, self._look(first, judged, self.calibration["student"], head)
 
     def _second_look(self, rgb: np.ndarray, first: np.ndarray, students: Look) -> Look:
         [[descriptor]] = self.session.run(None, {"image": rgb[None], "second_look": np.array(True)})
-        embedding = self.axes @ (descriptor - self.centre)
-        second, share = self.teachers @ embedding / np.linalg.norm(embedding), self.calibration["teacher_share"]
-        look = self._look(share * second + (1 - share) * first, second, second, self.calibration["teacher"], [])
+        embedding = _unit(self.axes @ (descriptor[: len(self.centre)] - self.centre))
+        second, share = self.teachers @ embedding, self.calibration["teacher_share"]
+        look = self._look(share * second + (1 - share) * first, second, self.calibration["teacher"], [])
         if look.column == students.column:
             return look._replace(familiarity=max(look.familiarity, min(students.familiarity, 0.5)))
         return look
 
-    def _look(
-        self, ranked: np.ndarray, measured: np.ndarray, judged: np.ndarray, curve: dict, head: list[np.ndarray]
-    ) -> Look:
-        """Of the similarities, `ranked` choose, `measured` go on the curve, `judged` meet the bars."""
-        powers = np.exp(self.calibration["scale"] * self._by_product(ranked))
+    def _look(self, similarities: np.ndarray, judged: np.ndarray, curve: dict, head: list[np.ndarray]) -> Look:
+        """`judged` are the similarities that must meet the bars."""
+        powers = np.exp(self.calibration["scale"] * self._by_product(similarities))
         probabilities = head[0][0] if head and self.info["head"] else powers[:-1] / powers[:-1].sum()
-        column, similar = int(probabilities.argmax()), self._by_product(measured)[:-1]
+        column, similar = int(probabilities.argmax()), self._by_product(similarities)[:-1]
         evidence = similar[column] + curve["lead"] * (similar[column] - np.delete(similar, column).max(initial=0))
         familiarity = (1 + np.tanh(curve["slope"] / 2 * (evidence - curve["midpoint"]))) / 2
-        nearest = np.where(self.owners == column, ranked, -np.inf).argmax()
+        nearest = np.where(self.owners == column, similarities, -np.inf).argmax()
         trust = 1.0 if judged[nearest] >= self.bars[nearest] else 0.5
         if any(column in pair for pair in self.calibration["twins"]):
             trust = 0.2
         return Look(column, int(nearest), probabilities[column], familiarity * (1 - powers[-1] / powers.sum()), trust)
+
+    def _centred(self, rows: np.ndarray) -> np.ndarray:
+        """Each prototype but an enrolment's is drawn toward the centre of its product."""
+        drawn = (self.owners >= 0) & np.isin(self.bars, (-1, 0, GUESSED))
+        crops, photos = np.zeros((2, len(self.info["products"]), rows.shape[1]), np.float32)
+        for sums, chosen in ((crops, drawn & self.is_group), (photos, drawn & ~self.is_group)):
+            np.add.at(sums, self.owners[chosen], rows[chosen])
+        centres = _unit(_unit(crops) + 0.75 * _unit(photos))
+        centres[~crops.any(axis=1)] *= 1.35
+        return rows + self.info["gallery"]["centring"] * drawn[:, None] * (centres[self.owners] - rows)
 
     def _by_product(self, similarities: np.ndarray) -> np.ndarray:
         """Each product's best, and last that of the prototypes that belong to none."""
         best = np.full(len(self.info["products"]) + 1, -1.0)
         np.maximum.at(best, self.owners, similarities)
         return best
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + 1e-9)
 
 
 def _matrix(text: str, rows: int) -> np.ndarray:

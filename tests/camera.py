@@ -64,7 +64,7 @@ class ByColour:
         self.known = {product: colours(face(product)) for product in PACKS if product != "stranger"}
         self.shown = 0
 
-    def predict(self, crops, only=None):
+    def predict(self, crops, only=None, quick=False):
         self.shown += len(crops)
         return [self.answer(colours(crop)) for crop in crops]
 

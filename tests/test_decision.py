@@ -45,7 +45,7 @@ def readout():
         seen = Sightings([WIDTH], np.arange(PRODUCTS), photos, photos[:0], views(things, seed))
         return Witnessed(seen, nothing.astype(np.float32))
 
-    return fit_readout(witnessed(1), witnessed(3), groups, [f"g{n}" for n in range(len(groups))], [TWINS])
+    return fit_readout(witnessed(1), witnessed(3), groups, [f"g{n}" for n in range(len(groups))], [TWINS])[0]
 
 
 def look(readout, thing, gallery=None, student_sees=None, asked=None):

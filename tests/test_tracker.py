@@ -122,7 +122,7 @@ def test_an_item_that_another_is_pushed_against_is_in_doubt_until_they_part():
 
 def test_views_that_disagree_are_not_accepted():
     class Wavering(ByColour):
-        def predict(self, crops, only=None):
+        def predict(self, crops, only=None, quick=False):
             return [
                 replace(result, product=str(n), status="accepted") for n, result in enumerate(super().predict(crops))
             ]
@@ -136,7 +136,7 @@ def test_a_slow_model_does_not_stall_the_following_and_frames_may_share_one_arra
     may_answer = threading.Event()
 
     class Slow(ByColour):
-        def predict(self, crops, only=None):
+        def predict(self, crops, only=None, quick=False):
             assert not crops or may_answer.wait(30)
             return super().predict(crops)
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from retail_uda.calibration.readout import Witnessed, fit_readout, share_rung_up
+from retail_uda.calibration.readout import Witnessed, fit_readout
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.labeller import Labeller
 from retail_uda.labelling.opinions import Sightings
@@ -36,12 +36,11 @@ def calibrate(network: Network, labeller: Labeller) -> Calibrated:
         if labeller.teacher and labeller.teachers_sightings:
             teacher = Witnessed(labeller.teachers_sightings, viewer.teacher_non_products(labeller.teacher))
         names = [data.crop_digest(viewer.crops[group.crops[0]]) for group in groups]
-        readout = fit_readout(student, teacher, groups, names, twins, labeller.student_weight)
+        readout, rung_up = fit_readout(student, teacher, groups, names, twins, labeller.student_weight)
         if labeller.settings.model.head != "cosine" and not teacher:
             readout = replace(readout, head_scale=_head_scale(network, seen, groups))
         else:
             readout = replace(readout, calibration=replace(readout.calibration, turns=True))
-        rung_up = share_rung_up(readout, student, teacher, groups) if groups else None
         return Calibrated(readout, [replace(group, crops=viewer.crops[group.crops]) for group in groups], rung_up)
 
     return labeller.context.on_main(fit)

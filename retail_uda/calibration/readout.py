@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from retail_uda.calibration.embedding import Embedded, embed
-from retail_uda.calibration.thresholds import KNOWN, STUDENT, TEACHER, Probes, fit_curve
+from retail_uda.calibration.thresholds import FIRST_LOOK, KNOWN, SECOND_LOOK, Probes, fit_curve
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.models.readout import Readout
-from retail_uda.recognition.decision import LOWEST_ACCEPTED, SURE, Calibration, decide
+from retail_uda.recognition.decision import LOWEST_ACCEPTED, SURE, Calibration, Scores, decide
 from retail_uda.recognition.gallery import FOR_THE_TEACHER, GUESSED, NOBODY, VOUCHED, Gallery
 from retail_uda.recognition.scoring import score_embeddings
 
 _STUDENT_WIDTH, _TEACHER_WIDTH = 384, 768
 _SCALE = 30.0
+_CENTRING = 0.7
 _STUDENT_SHARE = 0.4
 # Earlier layers also describe the background, which changes from day to day. The student has learnt to ignore it.
 _TEACHER_EMPHASIS = 2.0
-_FOLDS = 10
-_FEWEST_PROBES = 30
+_FEWEST_PROBES, _PROBES_FOR_UNRELATED = 30, 500
 _UNRELATED = 0.965
 
 
@@ -40,58 +40,45 @@ def fit_readout(
     names: list[str],
     twins: list[list[int]],
     student_weight: float = 1.0,
-) -> Readout:
-    """`names` are the groups' ids. A student of weight 0 has no say in a second look."""
-    encoders = [
-        (student, _STUDENT_WIDTH, 1.0, STUDENT),
-        *([(teacher, _TEACHER_WIDTH, _TEACHER_EMPHASIS, TEACHER)] if teacher else []),
-    ]
-    looks = [embed(seen.sightings, groups, width, emphasis, seen.harder) for seen, width, emphasis, _ in encoders]
-    products = student.sightings.products
-    strangers = [look.projection(seen.non_products) for (seen, *_), look in zip(encoders, looks, strict=True)]
+) -> tuple[Readout, float | None]:
+    """`names` are the groups' ids. A student of weight 0 has no say in a second look.
+
+    Also returns the share of the store's crops that is accepted while their own group is missing from the gallery.
+    """
+    seen, products = [student, teacher] if teacher else [student], student.sightings.products
+    looks = [embed(student.sightings, groups, _STUDENT_WIDTH, 1.0, student.harder)]
+    if teacher:
+        looks.append(embed(teacher.sightings, groups, _TEACHER_WIDTH, _TEACHER_EMPHASIS, None))
+    count = len(seen[-1].non_products)
+    nothing = [look.projection(own.non_products[:count]) for own, look in zip(seen, looks, strict=True)]
     # Half of the non-products join the gallery as nobody's, and the others test it.
-    kept = len(strangers[-1]) // 2
-    prototypes = [
-        np.vstack([_with_store_lengths(look, products, groups), own[:kept], look.groups])
-        for look, own in zip(looks, strangers, strict=True)
-    ]
-    strangers, first_group = [own[kept:] for own in strangers], len(products) + kept
+    kept, strangers = count // 2, _probes([own[count // 2 :] for own in nothing], NOBODY)
+    parts = [np.vstack([look.photos, own[:kept], look.groups]) for look, own in zip(looks, nothing, strict=True)]
     gallery = Gallery(
-        np.hstack(prototypes, dtype=np.float32),
+        np.hstack(parts, dtype=np.float32),
         np.array([*products, *[NOBODY] * kept, *(max(group.product, NOBODY) for group in groups)]),
         np.array([*_catalogue_bars(products, groups, bool(teacher)), *[VOUCHED] * kept, *map(_bar, groups)]),
-        [""] * first_group + names,
-        prototypes[0].shape[1],
+        [""] * (len(products) + kept) + names,
+        parts[0].shape[1],
+        _CENTRING,
     )
-    probes = [
-        _probes(seen.sightings, look, groups, first_group) for (seen, *_), look in zip(encoders, looks, strict=True)
-    ]
-    curves = [
-        fit_curve(gallery, prototypes[at], probes[at], strangers[at], twins, strictness)
-        for at, (*_, strictness) in enumerate(encoders)
-    ]
+    crops = _crops(looks, groups, gallery)
+    probes = crops.pick(np.flatnonzero((gallery.bars[crops.own_rows] == VOUCHED) & (crops.products != NOBODY)))
+    if len(probes.products) < _FEWEST_PROBES:
+        probes = _catalogue_views(seen, looks)
     share = 1 - _STUDENT_SHARE * student_weight if teacher else 0.0
-    calibration = Calibration(_SCALE, SURE, KNOWN, curves[0], curves[1] if teacher else None, share, twins=twins)
-    nothing = score_embeddings(gallery, calibration, strangers[0][: len(strangers[-1])], strangers[-1].__getitem__)
-    floor = max(LOWEST_ACCEPTED, float(nothing.confidences.max()) + 0.01)
+    first = fit_curve(gallery, probes, strangers, twins, FIRST_LOOK)
+    second = fit_curve(gallery, probes, strangers, twins, SECOND_LOOK, share) if teacher else None
+    calibration = Calibration(_SCALE, SURE, KNOWN, first, second, share, twins=twins)
+    floor = max(LOWEST_ACCEPTED, float(_scores(gallery, calibration, strangers).confidences.max()) + 0.01)
     calibration = replace(calibration, floor=floor, unrelated=_unrelated(gallery, calibration, probes))
-    return Readout(looks[0].projection, looks[1].projection if teacher else None, gallery, calibration, None)
+    readout = Readout(looks[0].projection, looks[1].projection if teacher else None, gallery, calibration, None)
+    statuses = [decide(_scores(rest, calibration, some), calibration) for rest, some in crops.held_out(gallery)]
+    return readout, float(np.mean(np.concatenate(statuses) == "accepted")) if groups else None
 
 
-def share_rung_up(readout: Readout, student: Witnessed, teacher: Witnessed | None, groups: list[Group]) -> float:
-    """The share of the store's crops that is accepted while their own group is missing from the gallery."""
-    gallery, accepted = readout.gallery, 0
-    students = readout.student(student.sightings.crops)
-    teachers = readout.teacher(teacher.sightings.crops) if teacher and readout.teacher else students
-    first_group = len(gallery.owners) - len(groups)
-    for fold in range(min(_FOLDS, len(groups))):
-        crops = np.concatenate([group.crops for group in groups[fold::_FOLDS]])
-        prototypes = gallery.prototypes.copy()
-        prototypes[first_group + fold :: _FOLDS] = 0
-        rest = replace(gallery, prototypes=prototypes)
-        scores = score_embeddings(rest, readout.calibration, students[crops], teachers[crops].__getitem__)
-        accepted += int((decide(scores, readout.calibration) == "accepted").sum())
-    return accepted / len(students)
+def _scores(gallery: Gallery, calibration: Calibration, probes: Probes, thorough: bool = False) -> Scores:
+    return score_embeddings(gallery, calibration, probes.student, probes.teacher.__getitem__, thorough=thorough)
 
 
 def _bar(group: Group) -> float:
@@ -106,45 +93,29 @@ def _catalogue_bars(photo_products: np.ndarray, groups: list[Group], has_teacher
     return np.full(len(photo_products), GUESSED if groups else VOUCHED)
 
 
-def _vouched_crops(groups: list[Group]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Their rows, their products and the numbers of their groups."""
-    found = [
-        (crop, group.product, number)
-        for number, group in enumerate(groups)
-        if group.witness and group.product >= 0
-        for crop in group.crops
+def _probes(looks: list[np.ndarray], products: np.ndarray | int, own_rows: np.ndarray | int = -1) -> Probes:
+    student, teacher = looks[0], looks[1] if len(looks) > 1 else looks[0][:, :0]
+    return Probes(student, teacher, np.resize(products, len(student)), np.resize(own_rows, len(student)))
+
+
+def _crops(looks: list[Embedded], groups: list[Group], gallery: Gallery) -> Probes:
+    own_rows = np.zeros(len(looks[0].crops), int)
+    for row, group in enumerate(groups, len(gallery.owners) - len(groups)):
+        own_rows[group.crops] = row
+    return _probes([look.crops for look in looks], gallery.owners[own_rows], own_rows)
+
+
+def _catalogue_views(seen: list[Witnessed], looks: list[Embedded]) -> Probes:
+    """They are easier than real crops, so their thresholds are cautious."""
+    views = [own.sightings.views[-1] for own in seen]
+    moved = [
+        look.projection(own[: min(map(len, views))] - own.mean(axis=0) + look.projection.centre)
+        for own, look in zip(views, looks, strict=True)
     ]
-    rows, products, numbers = np.array(found, int).reshape(-1, 3).T
-    return rows, products, numbers
+    return _probes(moved, seen[0].sightings.products)
 
 
-def _with_store_lengths(look: Embedded, photo_products: np.ndarray, groups: list[Group]) -> np.ndarray:
-    """A crop resembles other crops more than any catalogue photo, which would hide the products that have no crops."""
-    rows, products, numbers = _vouched_crops(groups)
-    owners = np.array([group.product for group in groups])
-    to_photo, to_group = [], []
-    for row, product, number in zip(rows, products, numbers, strict=True):
-        others = np.flatnonzero(owners == product)
-        if len(others := others[others != number]):
-            to_photo.append((look.photos[photo_products == product] @ look.crops[row]).max())
-            to_group.append((look.groups[others] @ look.crops[row]).mean())
-    if len(to_photo) < _FEWEST_PROBES:
-        return look.photos
-    return look.photos * np.clip(np.median(to_group) / max(np.median(to_photo), 0.1), 1, 1.5)
-
-
-def _probes(seen: Sightings, look: Embedded, groups: list[Group], first_group: int) -> Probes:
-    rows, products, numbers = _vouched_crops(groups)
-    if len(rows) >= _FEWEST_PROBES:
-        return Probes(look.crops[rows], products, first_group + numbers)
-    # Views of the catalogue are easier than real crops, so their thresholds are cautious.
-    views = seen.views[-1]
-    embeddings = look.projection(views - views.mean(axis=0) + look.projection.centre)
-    return Probes(embeddings, np.resize(seen.products, len(views)), np.full(len(views), -1))
-
-
-def _unrelated(gallery: Gallery, calibration: Calibration, probes: list[Probes]) -> float:
-    rows = np.arange(0, count := min(len(own.products) for own in probes), -(-count // 500))
-    student, teacher = (own.embeddings[rows] for own in (probes[0], probes[-1]))
-    similar = score_embeddings(gallery, calibration, student, lambda asked: teacher[asked], thorough=True).similar
-    return float(np.quantile(similar[np.arange(similar.shape[1]) != probes[0].products[rows, None]], _UNRELATED))
+def _unrelated(gallery: Gallery, calibration: Calibration, probes: Probes) -> float:
+    probes = probes.pick(np.arange(0, count := len(probes.products), -(-count // _PROBES_FOR_UNRELATED)))
+    similar = _scores(gallery, calibration, probes, thorough=True).similar
+    return float(np.quantile(similar[np.arange(similar.shape[1]) != probes.products[:, None]], _UNRELATED))

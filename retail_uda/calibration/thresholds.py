@@ -5,6 +5,7 @@ it is the look-alike that the catalogue lacks.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from retail_uda.recognition.gallery import GUESSED, Gallery
 
 KNOWN = 1 - SURE
 _HIGHEST_KNOWN, _MARGIN = 0.6, 0.05
-_ROWS_AT_ONCE = 512
+_FOLDS, _ROWS_AT_ONCE = 8, 512
 
 
 @dataclass(frozen=True)
@@ -27,42 +28,56 @@ class Strictness:
 
 
 # The student has learnt to part the products that it is tested on here, so its impostors are too easy.
-STUDENT = Strictness(lead=1.0, impostors=0.01, own_share=0.72)
-TEACHER = Strictness(lead=0.0, impostors=0.015, own_share=0.7)
+FIRST_LOOK = Strictness(lead=1.0, impostors=0.01, own_share=0.7)
+SECOND_LOOK = Strictness(lead=0.5, impostors=0.015, own_share=0.66)
 
 
 @dataclass(frozen=True)
 class Probes:
-    """Embeddings of known products, for one encoder."""
+    """Embeddings to try the gallery with. Without a teacher, `teacher` has no columns."""
 
-    embeddings: np.ndarray
+    student: np.ndarray
+    teacher: np.ndarray
     products: np.ndarray
     own_rows: np.ndarray
     """The prototype that each is a part of, or -1."""
 
+    def pick(self, rows: np.ndarray) -> "Probes":
+        return Probes(*(values[rows] for values in vars(self).values()))
+
+    def held_out(self, gallery: Gallery) -> Iterator[tuple[Gallery, "Probes"]]:
+        """Some of them at a time, with the gallery as it would be had it never seen them."""
+        for fold in range(_FOLDS):
+            rows = np.flatnonzero(self.own_rows % _FOLDS == fold)
+            rest = gallery.without(np.setdiff1d(self.own_rows[rows], -1))
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                yield rest, self.pick(rows[start : start + _ROWS_AT_ONCE])
+
+    def similarities(self, gallery: Gallery, teacher_share: float) -> np.ndarray:
+        students = (1 - teacher_share) * gallery.student_similarities(self.student)
+        return students + teacher_share * gallery.teacher_similarities(self.teacher) if teacher_share else students
+
 
 def fit_curve(
     gallery: Gallery,
-    prototypes: np.ndarray,
     probes: Probes,
-    non_products: np.ndarray,
+    non_products: Probes,
     twins: list[list[int]],
     strictness: Strictness,
+    teacher_share: float = 0.0,
 ) -> Curve:
     """Familiarity is `KNOWN` where non-products end, and `SURE` where look-alikes do."""
     curve = Curve(0, 0, strictness.lead)
     true, impostors = [], []
-    for start in range(0, len(probes.products), _ROWS_AT_ONCE):
-        embeddings, products, own_rows = (values[start : start + _ROWS_AT_ONCE] for values in vars(probes).values())
-        similarities = embeddings @ prototypes.T
-        similarities[np.arange(len(prototypes)) == own_rows[:, None]] = -1
-        true.append(curve.evidence(gallery.by_product(similarities)[:, :-1], products))
-        similarities[gallery.owners == products[:, None]] = -1
-        similar = gallery.by_product(similarities)[:, :-1]
+    for rest, some in probes.held_out(gallery):
+        similarities = some.similarities(rest, teacher_share)
+        true.append(curve.evidence(rest.by_product(similarities)[:, :-1], some.products))
+        similarities[rest.owners == some.products[:, None]] = -1
+        similar = rest.by_product(similarities)[:, :-1]
         guesses = similar.argmax(axis=1)
-        could_ring_up = (gallery.bars[similarities.argmax(axis=1)] < GUESSED) & ~np.isin(guesses, twins)
+        could_ring_up = (rest.bars[similarities.argmax(axis=1)] < GUESSED) & ~np.isin(guesses, twins)
         impostors.append(np.where(could_ring_up, curve.evidence(similar, guesses), -1))
-    similar = gallery.by_product(non_products @ prototypes.T)
+    similar = gallery.by_product(non_products.similarities(gallery, teacher_share))
     strange = curve.evidence(similar[:, :-1], similar[:, :-1].argmax(axis=1))
     uncaught = strange[similar[:, :-1].max(axis=1) > similar[:, -1]]
     sure = max(

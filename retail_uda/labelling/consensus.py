@@ -4,7 +4,7 @@ All opinions choose the label. But a model that was trained on its own guesses w
 counts as evidence only where staff, the artwork or the frozen teacher bear it out.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
@@ -19,13 +19,13 @@ _SHARPNESS = 15.0
 _LABEL_REACH, _EVIDENCE_REACH = 0.7, 0.85
 _BALANCE, _LEAST_BOOST = 0.6, 0.5
 _CLEAR_TO_TEACHER = 0.55
-# Artwork is measured against the product's best crops, or against this where those are worse.
-_GOOD_ARTWORK, _ARTWORK_SHARE, _ARTWORK_LEAD = 0.25, 0.73, 0.05
-_SOME_ARTWORK = 0.15
-_TEACHER_LEAD, _TEACHER_SIMILARITY, _TEACHER_SHARE = 0.12, 0.3, 0.7
-_LEAST_PROBABILITY = 0.5
-_ANCHORS, _ANCHOR_REACH, _ANCHORED = 0.4, 0.9, 0.03
-_TWIN_CROPS, _TWIN_ARTWORK_GAP, _TWIN_TEACHER_GAP = 6, 0.06, 0.04
+_SOME_ARTWORK, _ENOUGH_ARTWORK, _ENOUGH_FIT = 0.15, 0.18, 0.35
+_ARTWORK_LEAD, _JOINT_LEAD = 0.05, 0.08
+# A crop must reach this share of what its product's best crops do.
+_ARTWORK_SHARE, _TEACHER_SHARE = 0.76, 0.6
+_LEAST_PROBABILITY = 0.75
+_ANCHORS, _ANCHOR_REACH, _ANCHORED = 0.4, 0.9, 0.045
+_TWIN_CROPS, _TWIN_GAP = 4, 0.055
 
 
 class Witness(IntEnum):
@@ -74,21 +74,20 @@ def label_crops(opinions: Opinions, graph: sparse.csr_array) -> Labels:
     products, staff = probabilities.argmax(axis=1), opinions.staff
     # A cube lets the clearest views speak for their neighbours, in which a hand may hide the artwork.
     artwork, artwork_lead = _own_and_lead(np.cbrt(spread(graph, opinions.artwork**3, _EVIDENCE_REACH)), products)
-    best_artwork = _best_of_product(artwork, products)
-    fit = artwork
+    best_artwork, fit = _best_of_product(artwork, products), artwork
     weak = (best_artwork >= _SOME_ARTWORK) & (artwork < _ARTWORK_SHARE * best_artwork)
-    by_artwork = (artwork >= _ARTWORK_SHARE * np.maximum(best_artwork, _GOOD_ARTWORK)) & (artwork_lead >= _ARTWORK_LEAD)
+    by_artwork = (artwork >= _ENOUGH_ARTWORK) & (artwork_lead >= _ARTWORK_LEAD)
     by_teacher = np.zeros_like(by_artwork)
     if opinions.teacher is not None:
         similarity, lead = _own_and_lead(spread(graph, opinions.teacher, _EVIDENCE_REACH), products)
         fit = artwork + similarity
         weak |= similarity < _TEACHER_SHARE * _best_of_product(similarity, products)
         by_artwork &= lead > 0
-        by_teacher = (lead >= _TEACHER_LEAD) & (similarity >= _TEACHER_SIMILARITY) & (artwork_lead > -_ARTWORK_LEAD)
+        by_teacher = (lead + _ARTWORK_WEIGHT * artwork_lead >= _JOINT_LEAD) & (fit >= _ENOUGH_FIT)
     strangers = spread(graph, (staff == NONE_OF_OURS).astype(np.float32), _EVIDENCE_REACH)
     doubted = _apart_from_best(np.where(weak, -1, fit), products, graph) | (strangers > 0.25)
-    independent = probabilities if opinions.teacher is None else _probabilities(replace(opinions, student=None), graph)
-    clear = ~doubted & ~weak & (_own_and_lead(independent, products)[0] >= _LEAST_PROBABILITY)
+    # Through the probability, the student can withhold a label that the witnesses put first. It cannot grant one.
+    clear = ~doubted & ~weak & (probabilities.max(axis=1) >= _LEAST_PROBABILITY)
     by_staff = staff != UNLABELLED
     witnesses = np.select(
         [by_staff, clear & by_artwork, clear & by_teacher], [Witness.STAFF, Witness.ARTWORK, Witness.TEACHER]
@@ -97,17 +96,15 @@ def label_crops(opinions: Opinions, graph: sparse.csr_array) -> Labels:
 
 
 def twins_in_store(opinions: Opinions, labels: Labels) -> set[tuple[int, int]]:
-    """Pairs of products whose crops show the artwork of both, and of which the teacher favours neither."""
+    """Pairs of products whose crops show the artwork of both, and of which the witnesses favour neither."""
     products, twins = labels.products, set()
     for product in np.unique(products[products >= 0]):
         artwork = opinions.artwork[products == product].mean(axis=0)
         rival = int(np.where(np.arange(len(artwork)) == product, -1, artwork).argmax())
         rows, pair = np.isin(products, (product, rival)), [int(product), rival]
         rows &= opinions.artwork[:, pair].min(axis=1) >= _SOME_ARTWORK
-        gaps = [(opinions.artwork, _TWIN_ARTWORK_GAP), (opinions.teacher, _TWIN_TEACHER_GAP)]
-        if rows.sum() >= _TWIN_CROPS and all(
-            np.median(np.abs(np.diff(opinion[rows][:, pair]))) < gap for opinion, gap in gaps if opinion is not None
-        ):
+        gaps = [np.abs(np.diff(own[rows][:, pair])) for own in (opinions.artwork, opinions.teacher) if own is not None]
+        if rows.sum() >= _TWIN_CROPS and np.median(gaps, axis=1).mean() < _TWIN_GAP:
             twins.add((min(pair), max(pair)))
     return twins
 

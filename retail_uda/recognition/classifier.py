@@ -82,15 +82,16 @@ class Classifier:
         return self.live.current().info
 
     def predict(
-        self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
+        self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None, quick: bool = False
     ) -> list[Result]:
         """One result for each path, bytes, open file, PIL image or uint8 array. Raises `PhotoError` for a bad one.
 
-        Arrays are RGB, unless `bgr` says that they come from OpenCV. A product outside `only` is `unknown`.
+        Arrays are RGB, unless `bgr` says that they come from OpenCV. A product outside `only` is `unknown`. A `quick`
+        answer never waits for the teacher, and so is less often right or `accepted`.
 
         >>> classifier.predict([cv2.imread("crop.jpg")], bgr=True, only=["007", "012"])  # doctest: +SKIP
         """
-        return [_or_raise(result) for result in self._answers(photos, bgr, only, _BATCH, _is_listed(photos))]
+        return [_or_raise(result) for result in self._answers(photos, bgr, only, _BATCH, _is_listed(photos), quick)]
 
     def stream(
         self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None, live: bool = True
@@ -161,7 +162,13 @@ class Classifier:
         return score_crops(self._runtime, info, crops).fused()
 
     def _answers(
-        self, photos: Iterable[Photo], bgr: bool, only: Collection[str] | None, size: int, at_rest: bool
+        self,
+        photos: Iterable[Photo],
+        bgr: bool,
+        only: Collection[str] | None,
+        size: int,
+        at_rest: bool,
+        quick: bool = False,
     ) -> Iterator[Result | PhotoError]:
         current = self.live.current()
         on_sale = current.on_sale(only)
@@ -170,9 +177,8 @@ class Classifier:
             if (latest := self.live.current()) is not current:
                 current, on_sale = latest, latest.on_sale(only)
             readable = [crop for crop in batch if not isinstance(crop, PhotoError)]
-            results = iter(
-                answers(score_crops(self._runtime, current.info, readable), current.info, on_sale) if readable else ()
-            )
+            scores = score_crops(self._runtime, current.info, readable, quick=quick) if readable else None
+            results = iter(answers(scores, current.info, on_sale) if scores else ())
             for crop in batch:
                 yield crop if isinstance(crop, PhotoError) else next(results)
 

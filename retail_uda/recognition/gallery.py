@@ -17,6 +17,10 @@ _SCATTER = 0.7
 _LIKENESSES, _ENROLLED_BARS = (0.0, 0.6, 0.75, 0.92), (0.0, 0.48, 0.75, 0.92)
 _LIKENESS_OF_ONE_PHOTO = 0.65
 _FOLLOWS_FROM = 0.5
+# The catalogue's say in a product's centre, beside that of its crops.
+_PHOTOS_SAY = 0.75
+# A crop resembles other crops more than any catalogue photo, which would hide the products that have no crops.
+_WITHOUT_CROPS = 1.35
 
 
 @dataclass(frozen=True)
@@ -30,17 +34,27 @@ class Gallery:
     groups: list[str]
     """The group of store crops that each prototype stands for. Empty for the others."""
     student_width: int
+    centring: float = 0.0
+    """How far each prototype is drawn toward its product's centre before a crop is compared with it.
+
+    The nearest group alone also matches a crop's background and pose. What all views share is the product.
+    """
 
     @property
     def width(self) -> int:
         return self.prototypes.shape[1]
 
     def student_similarities(self, embeddings: np.ndarray) -> np.ndarray:
-        """The cosine to each prototype."""
+        """To each prototype."""
         return embeddings @ self._student.T
 
     def teacher_similarities(self, embeddings: np.ndarray) -> np.ndarray:
         return embeddings @ self._teacher.T
+
+    def without(self, rows: np.ndarray) -> "Gallery":
+        kept = np.delete(np.arange(len(self.owners)), rows)
+        prototypes, owners, bars = self.prototypes[kept], self.owners[kept], self.bars[kept]
+        return replace(self, prototypes=prototypes, owners=owners, bars=bars, groups=[self.groups[row] for row in kept])
 
     def by_product(self, similarities: np.ndarray) -> np.ndarray:
         """The similarity of each product's nearest prototype, and in a last column that of nobody's."""
@@ -101,11 +115,28 @@ class Gallery:
 
     @cached_property
     def _student(self) -> np.ndarray:
-        return np.ascontiguousarray(self.prototypes[:, : self.student_width])
+        return self._centred(self.prototypes[:, : self.student_width])
 
     @cached_property
     def _teacher(self) -> np.ndarray:
-        return self.prototypes[:, self.student_width :]
+        return self._centred(self.prototypes[:, self.student_width :])
+
+    def _centred(self, rows: np.ndarray) -> np.ndarray:
+        """Enrolments stay as they are: each is a mean already, and has a bar of its own."""
+        if not self.centring:
+            return np.ascontiguousarray(rows)
+        drawn = (self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED))
+        crops, photos = (self._directions(rows, drawn & kind) for kind in (self.is_group, ~self.is_group))
+        centres = unit(crops + _PHOTOS_SAY * photos)
+        centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
+        return np.where(drawn[:, None], rows + self.centring * (centres[self.owners] - rows), rows)
+
+    def _directions(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Of each product's chosen rows together. Zero for a product without any."""
+        order, owners, starts = self._by_owner
+        sums = np.zeros((self._columns + 1, rows.shape[1]), np.float32)
+        sums[owners] = np.add.reduceat((rows * chosen[:, None])[order], starts)
+        return unit(sums)
 
     @cached_property
     def is_group(self) -> np.ndarray:

@@ -112,13 +112,13 @@ def _from_text(text: str, stored_as: str = "<f2") -> np.ndarray:
 def gallery_facts(gallery: Gallery) -> dict[str, Any]:
     """All but the prototypes, as JSON values."""
     facts = {"owners": gallery.owners.tolist(), "bars": gallery.bars.tolist(), "groups": gallery.groups}
-    return facts | {"student_width": gallery.student_width}
+    return facts | {"student_width": gallery.student_width, "centring": gallery.centring}
 
 
 def read_gallery(facts: Mapping[str, Any], prototypes: np.ndarray) -> Gallery:
     owners, bars = np.array(facts["owners"]), np.array(facts["bars"])
     rows = prototypes.reshape(len(owners), -1)
-    return Gallery(rows, owners, bars, facts["groups"], facts["student_width"])
+    return Gallery(rows, owners, bars, facts["groups"], facts["student_width"], facts["centring"])
 
 
 def read_calibration(stored: Mapping[str, Any]) -> Calibration:
@@ -133,5 +133,5 @@ def from_format_1(calibration: Mapping[str, float], owners: list[int], values: i
     return {
         "calibration": {key: calibration[key] for key in ("scale", "accept", "known")}
         | {"student": curve, "teacher": None},
-        "gallery": rows | {"student_width": values // len(owners)},
+        "gallery": rows | {"student_width": values // len(owners), "centring": 0.0},
     }

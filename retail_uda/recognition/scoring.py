@@ -20,8 +20,13 @@ _STUDENT_ALONE = 0.5
 _TURN_MARGIN = 0.05
 
 
-def score_crops(runtime: Runtime, info: ModelInfo, crops: Sequence[Crop], *, thorough: bool = False) -> Scores:
-    """Score crops against `info`, the model's range with the shop's changes. A `thorough` look asks the teacher."""
+def score_crops(
+    runtime: Runtime, info: ModelInfo, crops: Sequence[Crop], *, quick: bool = False, thorough: bool = False
+) -> Scores:
+    """Score crops against `info`, the model's range with the shop's changes.
+
+    A `quick` look never asks the teacher, and a `thorough` one always does.
+    """
     embeddings, head = runtime.student([crop.square for crop in crops])
     quarter_turns = np.zeros(len(crops), int)
 
@@ -40,7 +45,8 @@ def score_crops(runtime: Runtime, info: ModelInfo, crops: Sequence[Crop], *, tho
     # A trained head knows nothing of what was added since.
     head = head if info.head and info.gallery is runtime.info.gallery else None
     turning = turn_upright if info.calibration.turns else None
-    scores = score_embeddings(info.gallery, info.calibration, embeddings, ask_teacher, head, thorough, turning)
+    asking = None if quick else ask_teacher
+    scores = score_embeddings(info.gallery, info.calibration, embeddings, asking, head, thorough, turning)
     grey = [info.colour and is_grey(crop.square) for crop in crops]
     return scores._replace(trust=np.where(grey, GREY_TRUST, scores.trust)) if any(grey) else scores
 
@@ -76,7 +82,7 @@ def _is_recognised(scores: Scores) -> np.ndarray:
 
 def _first_look(gallery: Gallery, calibration: Calibration, students: np.ndarray, head: np.ndarray | None) -> Scores:
     judged = np.full_like(students, VOUCHED) if calibration.teacher else students
-    return _look(gallery, calibration, calibration.student, students, students, judged, head)
+    return _look(gallery, calibration, calibration.student, students, judged, head)
 
 
 def _second_look(
@@ -85,7 +91,7 @@ def _second_look(
     assert calibration.teacher
     teachers, share = gallery.teacher_similarities(embeddings), calibration.teacher_share
     joint = share * teachers + (1 - share) * students
-    second = _look(gallery, calibration, calibration.teacher, joint, teachers, teachers, None)
+    second = _look(gallery, calibration, calibration.teacher, joint, teachers, None)
     agree = second.probabilities.argmax(axis=1) == first.probabilities.argmax(axis=1)
     students_own = np.minimum(first.familiarity, _STUDENT_ALONE) * agree
     return second._replace(familiarity=np.maximum(second.familiarity, students_own))
@@ -95,19 +101,18 @@ def _look(
     gallery: Gallery,
     calibration: Calibration,
     curve: Curve,
-    ranked: np.ndarray,
-    measured: np.ndarray,
+    similarities: np.ndarray,
     judged: np.ndarray,
     head: np.ndarray | None,
 ) -> Scores:
-    """Of the similarities to all prototypes, `ranked` choose, `measured` go on the curve, `judged` meet the bars."""
-    with_nobody = gallery.by_product(ranked)
+    """`judged` are the similarities that must meet the bars."""
+    with_nobody = gallery.by_product(similarities)
     similar = with_nobody[:, :-1]
     probabilities = softmax(similar * calibration.scale) if head is None else head
     guesses = probabilities.argmax(axis=1)
-    familiarity = curve.familiarity(similar if measured is ranked else gallery.by_product(measured)[:, :-1], guesses)
+    familiarity = curve.familiarity(similar, guesses)
     familiarity *= 1 - softmax(with_nobody * calibration.scale)[:, -1]
-    nearest = gallery.nearest_of(ranked, guesses)
+    nearest = gallery.nearest_of(similarities, guesses)
     trust = np.where(judged[np.arange(len(nearest)), nearest] >= gallery.bars[nearest], 1.0, GUESS_TRUST)
     if calibration.twins:
         trust[np.isin(guesses, calibration.twins)] = TWIN_TRUST

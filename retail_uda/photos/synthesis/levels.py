@@ -1,5 +1,6 @@
 """Rule-based synthesis (Jang et al., section 4.3): a hand, motion blur, noise and padding, at graded strengths."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +46,11 @@ class PasteHand(albumentations.ImageOnlyTransform):
         return paste_hand(img, hand, rng, rng.uniform(*strength.hand_width), rng.uniform(*strength.hand_reach))
 
 
-class Degrader:
-    """Makes square photos of one size look as if a checkout camera had taken them."""
+class Degrader(threading.local):
+    """Makes square photos of one size look as if a checkout camera had taken them.
+
+    Each thread has pipelines of its own, since they hold the seed.
+    """
 
     def __init__(self, hands: list[Pixels], side: int) -> None:
         self._pipelines = {level: _pipeline(strength, hands, side) for level, strength in STRENGTHS.items()}

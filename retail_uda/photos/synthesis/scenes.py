@@ -93,8 +93,11 @@ def jiggle(store_crop: Pixels, side: int, rng: np.random.Generator) -> Pixels:
 
 
 def any_way_up(square: Pixels, rng: np.random.Generator) -> Pixels:
-    degrees = 90 * rng.integers(1, 4) if rng.random() < 0.5 else rng.uniform(0, 360)
-    turn = cv2.getRotationMatrix2D(((len(square) - 1) / 2,) * 2, float(degrees), 1)
+    """Half are only tilted: the till tries quarter turns itself, and a tilt is what they leave."""
+    degrees = rng.choice([-1, 1]) * rng.uniform(20, 50 if rng.random() < 0.5 else 180)
+    # The box around a tilted pack is larger than the pack.
+    zoom = 1 - rng.uniform(0, 0.3) * abs(np.sin(np.radians(2 * degrees)))
+    turn = cv2.getRotationMatrix2D(((len(square) - 1) / 2,) * 2, float(degrees), float(zoom))
     return cv2.warpAffine(square, turn, square.shape[:2], borderMode=cv2.BORDER_REFLECT)
 
 

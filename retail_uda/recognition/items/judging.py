@@ -64,13 +64,13 @@ class Judge:
     def _shows_another(self, view: View, product: str) -> bool:
         """Two packs side by side can have the outline of one. Then a half of the crop is another product."""
         if self._halved is None or view.quality > 1.5 * self._halved.quality:
-            self._halved, self._halves = view, self._recognise(_halves(view.crop))
+            self._halved, self._halves = view, self._recognise(_halves(view.crop), quick=True)
         return any(
             half.product != product and half.status != "unknown" and half.confidence > 0.5 for half in self._halves
         )
 
-    def _recognise(self, crops: list[Pixels]) -> list[Result]:
-        return self._classifier.predict(crops, only=self._only) if crops else []
+    def _recognise(self, crops: list[Pixels], quick: bool = False) -> list[Result]:
+        return self._classifier.predict(crops, only=self._only, quick=quick) if crops else []
 
 
 def _repeats_itself(crop: Pixels) -> bool:
