@@ -200,4 +200,5 @@ def test_labelled_crops_recalibrate_this_model(classifier, model, shop):
     threshold = recalibrate(classifier, evaluation, 0.9)
     after = evaluate(Classifier(model), shop / "test").scores
     assert Classifier(model).info.calibration.accept == threshold
-    assert after["precision"] >= 0.9 and after["coverage"] > evaluation.scores["coverage"]
+    assert after["precision"] >= 0.9 and after["coverage"] >= evaluation.scores["coverage"]
+    assert classifier.info.calibration.floor <= threshold < 0.9

@@ -13,7 +13,7 @@ from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.recognition.checking import verdict
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, decide
-from retail_uda.recognition.gallery import NOBODY
+from retail_uda.recognition.gallery import NOBODY, VOUCHED, Gallery
 from retail_uda.recognition.scoring import score_embeddings
 
 WIDTH, PRODUCTS, GUESSED_FOR = 96, 12, 5
@@ -31,6 +31,10 @@ def views(things, seed):
 
 @pytest.fixture(scope="module")
 def readout():
+    return fitted(student_weight=1)
+
+
+def fitted(student_weight):
     """The store also holds thing 13, whose crops are guessed to be product 2."""
     things = np.repeat([*range(PRODUCTS), 13], 20)
     groups = [
@@ -45,7 +49,8 @@ def readout():
         seen = Sightings([WIDTH], np.arange(PRODUCTS), photos, photos[:0], views(things, seed))
         return Witnessed(seen, nothing.astype(np.float32))
 
-    return fit_readout(witnessed(1), witnessed(3), groups, [f"g{n}" for n in range(len(groups))], [TWINS])[0]
+    names = [f"g{n}" for n in range(len(groups))]
+    return fit_readout(witnessed(1), witnessed(3), groups, names, [TWINS], student_weight)[0]
 
 
 def look(readout, thing, gallery=None, student_sees=None, asked=None):
@@ -72,6 +77,20 @@ def test_a_guess_and_a_twin_are_named_but_asked_about(readout, thing):
     assert set(look(readout, thing).probabilities.argmax(axis=1)) == {thing} and statuses(readout, thing) == {"unsure"}
 
 
+@pytest.mark.parametrize("thing", [GUESSED_FOR, *TWINS])
+def test_the_teacher_is_not_asked_where_it_could_not_change_the_status(readout, thing):
+    look(readout, thing, asked=(asked := []))
+    assert not asked
+
+
+def test_a_products_centre_leaves_out_other_products_and_enrolments():
+    rows = np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]])
+    gallery = Gallery(
+        rows, np.array([0, 0, 0, 1]), np.array([VOUCHED, VOUCHED, 0.5, VOUCHED]), [*"ab", "", "c"], 3, 1.0
+    )
+    np.testing.assert_allclose(gallery.student_similarities(rows[::2]), [[0.707, 0.707, 0, 0], [0, 0, 1, 1]], atol=1e-3)
+
+
 def test_no_threshold_rings_up_a_twin(readout):
     lowest = replace(readout.calibration, accept=LOWEST_ACCEPTED)
     assert set(decide(look(readout, TWINS[0]), lowest)) == {"unsure"} and readout.calibration.floor >= LOWEST_ACCEPTED
@@ -83,8 +102,8 @@ def test_what_the_catalogue_lacks_is_not_accepted_even_from_the_store(readout, t
 
 
 def test_where_the_student_cannot_follow_the_teacher_answers(readout):
-    scores = look(readout, 3, student_sees=16)
-    assert set(scores.probabilities.argmax(axis=1)) == {3} and set(decide(scores, readout.calibration)) == {"accepted"}
+    assert set(look(readout, 3, student_sees=16).probabilities.argmax(axis=1)) == {3}
+    assert statuses(fitted(student_weight=0), 3, student_sees=16) == {"accepted"}
 
 
 def test_answers_vouch_for_a_group_correct_its_like_and_can_be_undone(readout):

@@ -1,4 +1,3 @@
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from retail_uda.cli.options import ModelOptions, Switch, parse, printable
 from retail_uda.errors import UserError
 from retail_uda.photos.folders import walk_photos
 from retail_uda.recognition.enrol_checks import DoubtfulEnrolment
+from retail_uda.shell import shell_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +44,6 @@ def main(arguments: Sequence[str]) -> None:
         )
     except DoubtfulEnrolment as doubt:
         flag = {"restore": "products --restore", "add": "--product"}.get(doubt.offer or "")
-        way = f" That is `{flag} {shlex.quote(doubt.existing)}`." if doubt.existing else ""
+        way = f" That is `{flag} {shell_line([doubt.existing])}`." if doubt.existing else ""
         raise UserError(printable(f"{doubt}{way} To enrol it as you asked, add --confirm.")) from None
     print(printable(f"Enrolled '{options.product}' in '{classifier.shop.folder}'."))

@@ -30,7 +30,6 @@ from retail_uda.recognition.scoring import score_crops
 from retail_uda.shop.folder import Shop
 
 T = TypeVar("T")
-_BATCH = 32
 _DECODERS = min(os.cpu_count() or 1, 8)
 log = logging.getLogger(__name__)
 
@@ -91,7 +90,10 @@ class Classifier:
 
         >>> classifier.predict([cv2.imread("crop.jpg")], bgr=True, only=["007", "012"])  # doctest: +SKIP
         """
-        return [_or_raise(result) for result in self._answers(photos, bgr, only, _BATCH, _is_listed(photos), quick)]
+        return [
+            _or_raise(result)
+            for result in self._answers(photos, bgr, only, self._runtime.batch, _is_listed(photos), quick)
+        ]
 
     def stream(
         self, photos: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None, live: bool = True
@@ -104,7 +106,7 @@ class Classifier:
         >>> for result in classifier.stream(Path("crops").glob("*.jpg"), live=False): ...  # doctest: +SKIP
         """
         at_rest = _is_listed(photos) or not live
-        return self._answers(photos, bgr, only, _BATCH if at_rest else 1, at_rest)
+        return self._answers(photos, bgr, only, self._runtime.batch if at_rest else 1, at_rest)
 
     def fuse(self, frames: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None) -> Result:
         """One steadier answer from several frames of one item. Clear frames count for more than blurred ones.
@@ -156,7 +158,7 @@ class Classifier:
         return type(self), (self.path.absolute(), self.device, self.shop.folder)
 
     def _fused(self, frames: Iterable[Photo], bgr: bool, info: ModelInfo) -> Scores:
-        batches = self._decoded(frames, bgr, _BATCH, _is_listed(frames))
+        batches = self._decoded(frames, bgr, self._runtime.batch, _is_listed(frames))
         if not (crops := [_or_raise(crop) for batch in batches for crop in batch]):
             raise UserError("There are no frames to fuse.")
         return score_crops(self._runtime, info, crops).fused()

@@ -36,7 +36,7 @@ def analyze(run: Path, out: Path, test: Path | None = None, photos: int = 300) -
     record, network, readout = folder.read_finished()
     settings, context = record.settings, DistributedContext(record.settings.machine)
     network.to(context.device)
-    network.bf16 = context.bf16
+    network.precision = context.precision
     sets = find_photos(settings, folder).sets | ({"test": read_test_set(test, record.products)} if test else {})
 
     def on(cache: PhotoCache, work: Callable[[Tensor], Tensor]) -> np.ndarray:

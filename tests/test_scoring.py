@@ -1,0 +1,59 @@
+"""Which looks a crop gets: quarter turns, and the teacher's."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from retail_uda.recognition.crop import read_crop
+from retail_uda.recognition.decision import Calibration, Curve, decide
+from retail_uda.recognition.gallery import FOR_THE_TEACHER, VOUCHED, Gallery, unit
+from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.projection import Projection
+from retail_uda.recognition.scoring import score_crops
+
+SIDE = 8
+PACKS = np.random.default_rng(0).integers(256, size=(2, SIDE, SIDE, 3), dtype=np.uint8)
+
+
+def pixels_as_embeddings(squares):
+    """An encoder that knows a pack only upright."""
+    return unit(np.reshape(squares, (len(squares), -1)).astype(np.float32) - 127.5)
+
+
+@pytest.fixture
+def runtime():
+    """The student may ring up the first pack by itself. The second takes the teacher."""
+    rows, curve, shown = pixels_as_embeddings(PACKS), Curve(0.5, 20, 0), []
+    width = rows.shape[1]
+    gallery = Gallery(np.hstack([rows, rows]), np.arange(2), np.array([VOUCHED, FOR_THE_TEACHER]), ["", ""], width)
+    calibration = Calibration(30, 0.9, 0.1, curve, curve, 0.6, turns=True)
+    as_it_is = Projection(np.zeros(width), np.eye(width))
+    return SimpleNamespace(
+        info=ModelInfo("", ["a", "b"], SIDE, SIDE, "bicubic", calibration, gallery, as_it_is),
+        student=lambda squares: (pixels_as_embeddings(squares), None),
+        teacher=lambda squares: shown.extend(squares) or pixels_as_embeddings(squares),
+        shown=shown,
+    )
+
+
+def statuses(runtime, photos, info=None, **how):
+    info = info or runtime.info
+    scores = score_crops(runtime, info, [read_crop(photo, info) for photo in photos], **how)
+    return decide(scores, info.calibration).tolist()
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_pack_is_rung_up_any_way_up_and_the_teacher_sees_it_upright(runtime, turns):
+    assert statuses(runtime, [np.rot90(pack, turns) for pack in PACKS]) == ["accepted"] * 2
+    np.testing.assert_array_equal(runtime.shown, PACKS[1:])
+
+
+def test_a_model_that_was_not_calibrated_for_turns_tries_none(runtime):
+    upright_only = replace(runtime.info, calibration=replace(runtime.info.calibration, turns=False))
+    assert statuses(runtime, [np.rot90(PACKS[0])], upright_only) == ["unknown"]
+
+
+def test_a_quick_look_leaves_the_teacher_out(runtime):
+    assert statuses(runtime, PACKS, quick=True) == ["accepted", "unsure"] and not runtime.shown
