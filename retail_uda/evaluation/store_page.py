@@ -2,9 +2,11 @@
 
 import base64
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import PurePath
+from typing import TypeVar
 
 from PIL import Image
 
@@ -13,6 +15,7 @@ from retail_uda.labelling.groups import Group
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.photos.training_data import TrainingData
 
+T = TypeVar("T")
 _CROPS_SHOWN, _STRAYS_SHOWN, _PAIRS_SHOWN, _PRODUCTS_SHOWN = 8, 24, 20, 1000
 _NO_ARTWORK, _FEWEST_CROPS = 0.1, 3
 _RIVAL = 0.25
@@ -22,7 +25,14 @@ h1 b { color: #166534 } h2 { margin-top: 2.5rem } h3 { margin: 1rem 0 .3rem; fon
 h3 small { font-weight: 400; color: #52525b } .row { display: flex; flex-wrap: wrap; gap: .3rem }
 img { width: 6rem; height: 6rem; object-fit: contain; border: 3px solid #d4d4d8; border-radius: .4rem }
 img.catalogue { border-color: #18181b; margin-right: .6rem } img.rung { border-color: #16a34a }
-img.asked { border: 3px dashed #d97706 }
+img.asked { border: 3px dashed #d97706 } li { line-height: 1.7 } code { white-space: nowrap }
+figure { display: inline-block; vertical-align: top; width: 10rem; margin: 0 .8rem 1rem 0; overflow-wrap: anywhere }
+"""
+_INTRODUCTION = """
+<p>The share is estimated from the crops that were trained on, so expect less of another day or camera. To raise it,
+answer the questions in the Review tab of <code>retail-uda app</code>, or those of <code>retail-uda review</code>.</p>
+<p>Each row begins with the catalogue photo. Crops like those in a solid green frame are rung up, and the till asks
+about those in a dashed orange one. Point at a crop to see its file's name and its group.</p>
 """
 
 
@@ -56,7 +66,7 @@ def find(groups: list[Group], twins: list[list[int]], products: int) -> Findings
     rivals = [list(pair) for pair, crops in torn.most_common() if crops >= _FEWEST_CROPS and list(pair) not in twins]
     changed = sorted(many) if 2 * len(bare) < len(by_product) else []
     unseen = [product for product in range(products) if product not in by_product]
-    return Findings(dict(by_product), twins, rivals[:_PAIRS_SHOWN], changed, strays, unseen)
+    return Findings(dict(by_product), twins, rivals, changed, strays, unseen)
 
 
 def store_page(findings: Findings, rung_up: float | None, data: TrainingData, names: list[str]) -> str:
@@ -66,59 +76,75 @@ def store_page(findings: Findings, rung_up: float | None, data: TrainingData, na
         number = data.products[product]
         return escape(names[product]) + f" <small>{escape(number)}</small>" * (number != names[product])
 
-    def crops(groups: list[Group]) -> str:
-        """The typical crop of each group first."""
-        shown = sorted(((rank, at) for at, group in enumerate(groups) for rank in range(len(group.crops))))
-        return "".join(
-            _image(data.crop_picture(group.crops[rank]), "rung" if _rung_up(group, twins) else "asked")
-            for rank, group in ((rank, groups[at]) for rank, at in shown[:_CROPS_SHOWN])
-        )
+    def pictures(product: int, groups: list[Group]) -> str:
+        """The catalogue photo, and then the typical crop of each group first."""
+        shown = sorted((rank, at) for at, group in enumerate(groups) for rank in range(len(group.crops)))
+        images = [_image(data.product_picture(product), "catalogue", "The catalogue photo")]
+        for rank, at in shown[:_CROPS_SHOWN]:
+            crop, kind = groups[at].crops[rank], "rung" if _rung_up(groups[at], twins) else "asked"
+            title = f"{PurePath(data.crop_path(crop)).name}, of the group {data.crop_digest(groups[at].crops[0])}"
+            images.append(_image(data.crop_picture(crop), kind, title))
+        return f'<div class="row">{"".join(images)}</div>'
 
     def row(product: int) -> str:
         own = findings.by_product.get(product, [])
         said = Counter(_WHO[group.witness] for group in own for _ in group.crops)
         counts = ", ".join(f"{count} {who}" for who, count in said.most_common()) or "no crops"
-        pictures = _image(data.product_picture(product), "catalogue") + crops(own)
-        return f'<h3>{named(product)} <small>({counts})</small></h3><div class="row">{pictures}</div>'
+        return f"<h3>{named(product)} <small>({counts})</small></h3>{pictures(product, own)}"
+
+    def pair(products: list[int]) -> str:
+        return "".join(map(row, products)) + "<hr>"
 
     def stray(group: Group) -> str:
-        nearest = named(next(iter(group.candidates)))
-        return f'<h3><small>Most like</small> {nearest}</h3><div class="row">{crops([group])}</div>'
+        nearest = next(iter(group.candidates))
+        return f"<h3><small>Most like</small> {named(nearest)}</h3>{pictures(nearest, [group])}"
+
+    def most_crops_first(product: int) -> int:
+        return -sum(len(group.crops) for group in findings.by_product[product])
 
     headline = "There were no store crops, so the share that will be rung up is not known"
     if rung_up is not None:
         headline = f"About <b>{rung_up:.0%}</b> of crops like your store's will be rung up without asking"
-    products = sorted(range(len(names)), key=lambda product: (product not in findings.by_product, names[product]))
-    more = f" These are the first {_PRODUCTS_SHOWN:,}." * (len(products) > _PRODUCTS_SHOWN)
     sections = [
-        _section(
-            "Pairs that cannot be told apart",
-            "The till always asks about these.",
-            ("".join(map(row, pair)) + "<hr>" for pair in findings.twins[:_PRODUCTS_SHOWN]),
-        ),
+        _section("Pairs that cannot be told apart", "The till always asks about these.", findings.twins, pair),
         _section(
             "Pairs to ask about",
             "Many crops could be either of these. Answering the questions of Review settles them.",
-            ("".join(map(row, pair)) + "<hr>" for pair in findings.rivals),
+            findings.rivals,
+            pair,
+            _PAIRS_SHOWN,
         ),
         _section(
             "Packaging that may have changed",
-            "The catalogue photo's artwork shows in none of these crops. Check the photo, or enrol a new one.",
-            map(row, findings.changed[:_PRODUCTS_SHOWN]),
+            "The catalogue photo's artwork shows in none of these crops. If they show the product, enrol the new pack.",
+            sorted(findings.changed, key=most_crops_first),
+            row,
         ),
         _section(
             "Groups that match nothing well",
-            f"These may be products that the catalogue lacks, or unusual views. There are {len(findings.strays)}.",
-            map(stray, findings.strays[:_STRAYS_SHOWN]),
+            "These may be products that the catalogue lacks, or unusual views. The largest come first.",
+            findings.strays,
+            stray,
+            _STRAYS_SHOWN,
         ),
-        _section("Every product", f"Look for crops of something else.{more}", map(row, products[:_PRODUCTS_SHOWN])),
+        _section(
+            "Products with crops",
+            "Look for crops of something else, above all in a green frame.",
+            sorted(findings.by_product, key=names.__getitem__),
+            row,
+        ),
+        _section(
+            "Products without crops",
+            "No crop was taken for these, so the till knows them from the catalogue alone.",
+            sorted(findings.unseen, key=names.__getitem__),
+            lambda product: f"<figure>{pictures(product, [])}<figcaption>{named(product)}</figcaption></figure>",
+        ),
     ]
+    contents, bodies = ("".join(parts) for parts in zip(*sections, strict=True))
     return (
         '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         f"<title>Your store's model</title><style>{_STYLE}</style><h1>{headline}</h1>"
-        "<p>Each row begins with the catalogue photo. Crops like those in a solid green frame are rung up, and the "
-        "till asks about those in a dashed orange one. The share is estimated from the crops that were trained on, "
-        f"so expect less of another day or camera.</p>{''.join(sections)}</html>"
+        f"{_INTRODUCTION * (rung_up is not None)}<ul>{contents}</ul>{bodies}</html>"
     )
 
 
@@ -134,11 +160,18 @@ def _rung_up(group: Group, twins: set[int]) -> bool:
     return bool(group.witness) and group.product >= 0 and group.product not in twins
 
 
-def _section(title: str, advice: str, rows: Iterable[str]) -> str:
-    body = "".join(rows)
-    return f"<h2>{title}</h2><p>{advice if body else 'None.'}</p>{body}"
+def _section(
+    title: str, advice: str, entries: Sequence[T], draw: Callable[[T], str], most: int = _PRODUCTS_SHOWN
+) -> tuple[str, str]:
+    """Its line in the list of contents, and itself. An empty one has only the line."""
+    if not entries:
+        return f"<li>{title}: none</li>", ""
+    anchor = title.lower().replace(" ", "-")
+    more = f" These are the first {most:,} of {len(entries):,}." * (len(entries) > most)
+    body = f'<h2 id="{anchor}">{title}</h2><p>{advice}{more}</p>{"".join(map(draw, entries[:most]))}'
+    return f'<li><a href="#{anchor}">{title}</a>: {len(entries):,}</li>', body
 
 
-def _image(picture: Image.Image, kind: str) -> str:
+def _image(picture: Image.Image, kind: str, title: str) -> str:
     jpeg = base64.b64encode(to_jpeg(picture, longest=112, quality=70)).decode()
-    return f'<img class="{kind}" alt="" loading="lazy" src="data:image/jpeg;base64,{jpeg}">'
+    return f'<img class="{kind}" title="{escape(title)}" loading="lazy" src="data:image/jpeg;base64,{jpeg}">'
