@@ -14,7 +14,10 @@ from retail_uda.demo.packs import draw_pack
 from retail_uda.demo.store import catalogue_photo
 from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import to_jpeg
+from retail_uda.photos.synthesis.strangers import non_product
+from retail_uda.recognition import enrol_checks
 from retail_uda.recognition.enrol_checks import DoubtfulEnrolment
+from retail_uda.seeds import seeded
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of, save, sure_crop
 
 NEW = crops_of(NEW_PACK, 3)
@@ -105,8 +108,12 @@ def test_photos_of_another_product_or_of_nothing_are_refused(classifier):
             classifier.enrol(product, photos)
     grain = np.random.default_rng(0).normal(0, 8, (240, 320, 3))
     counter = (np.linspace(60, 190, 320)[:, None] + grain).astype(np.uint8)
-    with pytest.raises(DoubtfulEnrolment, match="Photo 2 shows no product"):
-        classifier.enrol("new", [NEW[0], counter])
+    # A random teacher knows no wood or tiles, only the very backdrops that the run showed it.
+    backdrops = (non_product(64, seeded(0, "non-products", number)) for number in range(32))
+    patterned = [backdrop for backdrop in backdrops if enrol_checks._detail(to_jpeg(backdrop)) > 15]
+    for photos, number in (([NEW[0], counter], "2"), (patterned, r"\d+")):
+        with pytest.raises(DoubtfulEnrolment, match=f"Photo {number} shows no product"):
+            classifier.enrol("new", photos[:20])
     assert not classifier.shop.folder.exists()
     classifier.enrol("milk", [milk])
 

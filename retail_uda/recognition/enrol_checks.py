@@ -8,9 +8,10 @@ import numpy as np
 from PIL import ImageFilter
 
 from retail_uda.errors import UserError
-from retail_uda.photos.reading import read_photo
+from retail_uda.photos.reading import read_photo, squash
 from retail_uda.recognition.answers import answers, name_of
-from retail_uda.recognition.crop import read_crop
+from retail_uda.recognition.crop import Crop, read_crop
+from retail_uda.recognition.gallery import NOBODY
 from retail_uda.recognition.range import Range
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.recognition.scoring import score_crops
@@ -22,6 +23,8 @@ _TWIN_PHOTOS = 3
 """A new pack is often accepted as its look-alike, so fewer photos than this are no sign of a twin."""
 _FAINTEST_PRODUCT = 7.5
 """In grey levels. A real empty counter reaches 7, and dark, blurred crops of products begin at 8."""
+_STUDENTS_LEAD, _TEACHERS_LIKENESS = 0.13, 0.33
+"""In cosines. To the teacher, sharp photos of products reach a likeness of 0.26."""
 
 
 class DoubtfulEnrolment(UserError):
@@ -60,10 +63,10 @@ def enrolled_as_others(current: Range, product: str, photos: Collection[str]) ->
 
 
 def check_photos(runtime: Runtime, current: Range, product: str, jpegs: Sequence[bytes]) -> None:
-    for number, jpeg in enumerate(jpegs, 1):
-        if _detail(jpeg) < _FAINTEST_PRODUCT:
-            raise DoubtfulEnrolment(f"Photo {number} shows no product, only an empty counter or a blur. Take it again.")
     crops = [read_crop(jpeg, runtime.info) for jpeg in jpegs]
+    for number, (jpeg, crop) in enumerate(zip(jpegs, crops, strict=True), 1):
+        if _detail(jpeg) < _FAINTEST_PRODUCT or _is_a_backdrop(runtime, crop):
+            raise DoubtfulEnrolment(f"Photo {number} shows no product, only an empty counter or a blur. Take it again.")
     on_sale = np.array([own not in current.removed for own in current.info.products])
     results = answers(score_crops(runtime, current.info, crops), current.info, on_sale)
     others = Counter(result.product for result in results if result.status == "accepted" and result.product != product)
@@ -77,6 +80,23 @@ def _detail(jpeg: bytes) -> float:
     grey = read_photo(jpeg).convert("L").resize((48, 48))
     fine, coarse = (np.asarray(grey.filter(ImageFilter.GaussianBlur(radius)), float) for radius in (0.7, 2))
     return float(np.quantile(np.abs(fine - coarse)[4:-4, 4:-4], 0.98))
+
+
+def _is_a_backdrop(runtime: Runtime, crop: Crop) -> bool:
+    """Wood, tiles or a keyboard: the student and the teacher both find it most like the gallery's non-products.
+
+    Alone, the student says that of new catalogue photos too, and the teacher of blurred products.
+    """
+    info, gallery = runtime.info, runtime.info.gallery
+    non_products = (gallery.owners == NOBODY) & ~gallery.is_group  # A group that is none of ours may be the new one.
+    if not (info.teacher and non_products.any()):
+        return False
+    students = gallery.student_similarities(runtime.student([crop.square])[0][0])
+    if students[non_products].max() < students[~non_products].max() + _STUDENTS_LEAD:
+        return False
+    embeddings = info.teacher(runtime.teacher([squash(crop.picture, info.side, info.resample)]))
+    teachers = gallery.teacher_similarities(embeddings[0])
+    return teachers[non_products].max() >= max(_TEACHERS_LIKENESS, 2 * teachers[~non_products].max())
 
 
 def _digits(barcode: str | None) -> str:
