@@ -11,17 +11,21 @@ import random
 import shutil
 import traceback
 
+import numpy as np
 import pytest
 
 from retail_uda import Classifier, pipeline
+from retail_uda.evaluation import run_report
 from retail_uda.export import export, exporter
+from retail_uda.labelling.sightings import Viewer
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of, minute_settings
 
-WRITES = ((os, "fsync"), (os, "replace"), (os, "rename"), (shutil, "copyfile"))
+FILE_WRITES = ((os, "replace"), (os, "rename"), (shutil, "copyfile"))
+WRITES = (*FILE_WRITES, (os, "fsync"))
 FINISHED, BROKEN, UNEXPECTED = 0, 9, 1
 
 
-def with_fault(action, at, kill):
+def with_fault(action, at, kill, among=WRITES):
     """Whether the action ended before its write number `at`. A process of its own lets a kill skip all clean-up."""
     if child := os.fork():
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
@@ -40,7 +44,7 @@ def with_fault(action, at, kill):
         return call
 
     try:
-        for module, name in WRITES:
+        for module, name in among:
             setattr(module, name, faulty(getattr(module, name)))
         action()
         status = FINISHED if next(writes) <= at else BROKEN
@@ -77,7 +81,9 @@ class Office:
         return Classifier(self.run / "model.onnx")
 
     def train(self, run=None):
-        pipeline.train(minute_settings(out=run or self.run, steps=0, **self.given))
+        pipeline.train(
+            minute_settings(out=run or self.run, steps=0, **self.given | {"warm_start.match_artwork": False})
+        )
 
     def write_table(self):
         rows = "".join(f"{own},{self.expected[own]['price']}\n" for own in PRODUCTS)
@@ -137,18 +143,27 @@ class Office:
         return lambda _: self.train()
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RETAIL_UDA_FAULT_SEEDS", 1))))
-def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given, tmp_path, monkeypatch):
-    # Tracing the graph takes seconds, and the range is in the metadata. So all files here share one graph.
+@pytest.fixture
+def quick_training(monkeypatch):
+    """The range is in a model's metadata, so all files here share one graph, and their networks see only noise."""
     graphs, trace = [], exporter.build_graph
 
     def traced_once(module):
         graphs[:] = graphs or [trace(module)]
         return copy.deepcopy(graphs[0])
 
+    def of_noise(_, network, paint, count):
+        return np.random.default_rng(count).normal(size=(count, sum(network.encoder.parts))).astype(np.float32)
+
     monkeypatch.setattr(exporter, "build_graph", traced_once)
     monkeypatch.setattr(exporter, "_check", lambda *_: None)
+    monkeypatch.setattr(Viewer, "_by_student", of_noise)
+    monkeypatch.setattr(run_report, "_SAMPLES", 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RETAIL_UDA_FAULT_SEEDS", 1))))
+def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given, tmp_path, quick_training):
     rng = random.Random(seed)
     office = Office(tmp_path, given, rng)
     running = office.open()
@@ -168,9 +183,19 @@ def test_a_fault_at_any_write_leaves_the_range_as_before_or_as_after(seed, given
                     break
         elif name == "retrain":
             new = tmp_path / "runs" / "1"
-            with_fault(lambda new=new: office.train(new), rng.randrange(40), rng.random() < 0.5)
-            office.train(new)
+            for at in itertools.count():
+                # A fault in flushing a file leaves the same state as one in giving it its name.
+                done = with_fault(lambda new=new: office.train(new), at, rng.random() < 0.5, FILE_WRITES)
+                assert seen_by(running) == before and running.products.problems() == [], at
+                if (new / "model.onnx").exists():
+                    assert seen_by(Classifier(new / "model.onnx")) == before, at
+                office.train(new)
+                assert seen_by(Classifier(new / "model.onnx")) == before, at
+                if done:
+                    break
+                shutil.rmtree(new)
             office.run = new
+            assert at > 10
         else:
             action = getattr(office, name)()
             # Every write gets its fault, from the same start. The last attempt that went through is kept.
