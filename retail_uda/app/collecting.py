@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import threading
 from itertools import count
 from pathlib import Path
@@ -11,6 +10,7 @@ from retail_uda.errors import UserError
 from retail_uda.files import write_bytes
 from retail_uda.photos.folders import walk_photos
 from retail_uda.photos.reading import Photo, read_photo, to_jpeg
+from retail_uda.shell import shell_line
 from retail_uda.shop.finding import run_record
 from retail_uda.shop.folder import Shop, photo_name
 
@@ -50,7 +50,7 @@ class Collector:
         for flag, values in flags.items():
             if given := [str(value) for value in values if value]:
                 words += [flag, *given]
-        return {"labelled": labelled, "collected": collected, "command": shlex.join(words)}
+        return {"labelled": labelled, "collected": collected, "command": shell_line(words)}
 
     def _bytes_used(self) -> int:
         """The folder is the truth: somebody may have emptied it, or another server added to it."""
