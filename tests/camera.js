@@ -10,6 +10,11 @@ rig.show = async (address) => {
   rig.scene = scene;
 };
 
+const now = performance.now.bind(performance);
+/** Milliseconds by which a test has put the page's clock forward. */
+rig.skipped = 0;
+performance.now = () => now() + rig.skipped;
+
 rig.plug = (names) => {
   rig.plugged = names;
   if (!names.includes(rig.track.getSettings().deviceId)) {

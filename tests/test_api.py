@@ -19,7 +19,7 @@ from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition import background_runtime
 from retail_uda.recognition.model_file import ModelInfo
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of
-from tests.till import write_certificate
+from tests.till import client_without_page, write_certificate
 
 PHOTO = to_jpeg(crops_of(0, 1, seed=3)[0])
 
@@ -31,7 +31,7 @@ def service(model):
 
 @pytest.fixture
 def client(service):
-    with TestClient(create_app(service), "http://localhost") as client:
+    with client_without_page(service) as client:
         yield client
 
 
@@ -110,7 +110,7 @@ def test_a_stored_model_may_hold_an_id_that_is_not_utf8(model):
     info = replace(info, products=["caf\udce9", *info.products[1:]], pictures={"caf\udce9": info.pictures["007"]})
     onnx.helper.set_model_props(stored, info.to_metadata())
     onnx.save(stored, model)
-    with TestClient(create_app(Service(model)), "http://localhost") as client:
+    with client_without_page(Service(model)) as client:
         assert client.post("/v1/classify", content=PHOTO).json()["product"] == "caf\udce9"
         assert client.get("/v1/products").json()[0]["product"] == "caf\udce9"
         assert client.get("/v1/products/caf%E9/picture").status_code == 200
@@ -166,7 +166,8 @@ def test_an_uploaded_folder_keeps_its_ids():
     uploads.close()
 
 
-def test_other_sites_and_other_files_are_out_of_reach(client, model):
+def test_other_sites_and_other_files_are_out_of_reach(service, model):
+    client = TestClient(create_app(service), "http://localhost")
     for headers in (
         {"Origin": "http://shop.example"},
         {"Origin": "http://localhost:9"},

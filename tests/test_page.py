@@ -148,6 +148,7 @@ def test_a_note_is_shown_and_a_green_answer_for_the_whole_frame_lapses(page, run
     page.route("**/v1/classify*", lambda route: route.continue_(post_data=to_jpeg(crop)), times=1)
     button(page, "Recognise the frame").click()
     expect(answer(page)).to_have_attribute("data-status", "accepted")
+    page.evaluate("rig.skipped += 5000")
     expect(answer(page)).to_have_text(EMPTY)
 
 
@@ -301,12 +302,15 @@ def test_a_till_remembers_its_camera_and_area(page):
     expect(page.locator(".area").first).to_have_attribute("style", "left: 24%; top: 12%; width: 56%; height: 76%;")
     expect(page.get_by_role("switch")).not_to_be_checked()
 
-    # This one has no noise, as a virtual camera has none. So a picture that repeats is not taken for frozen.
+    # This one has no noise, as a virtual camera has none. So a picture that repeats is frozen only after a minute.
     show(page, None, EMPTY)
     show(page, "juice", "Bond biscuits")
-    for _ in range(12):
-        next_reply(page)
+    page.evaluate("rig.skipped += 1000")
+    next_reply(page)
     expect(answer(page)).to_have_attribute("data-status", "accepted")
+    page.evaluate("rig.skipped += 60000")
+    page.wait_for_timeout(300)  # For frames that could have cleared it.
+    expect(answer(page)).to_contain_text("has frozen")
     open_tab(page, "Today")
 
 

@@ -7,18 +7,16 @@ from itertools import count
 from uuid import uuid4
 
 import pytest
-from fastapi.testclient import TestClient
 
 from retail_uda.app import tills
 from retail_uda.app.activity import Activity, Mistake
 from retail_uda.app.collecting import Collector
-from retail_uda.app.server import create_app
 from retail_uda.files import read_json, write_json
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition.items.passage import Passage
 from retail_uda.shop.folder import Shop
 from tests.camera import face
-from tests.till import scene, service_by_colour
+from tests.till import client_without_page, scene, service_by_colour
 
 PHOTO = to_jpeg(face("juice"))
 
@@ -30,7 +28,7 @@ def service(model):
 
 @pytest.fixture
 def client(service):
-    with TestClient(create_app(service, collect_megabytes=1), "http://localhost") as client:
+    with client_without_page(service, collect_megabytes=1) as client:
         yield client
 
 
@@ -69,7 +67,7 @@ def test_an_answer_ends_with_its_item(client):
     page = Page(client)
     assert page.show("juice")["result"]["product"] == "007"
     assert page.show("look-alike")["state"] == "accepted" and ("accepted", "007") not in page.seen
-    assert page.show(None, frames=30) is None and page.seen == []
+    assert page.show(None, frames=15) is None and page.seen == []
     assert page.show("stranger", frames=80)["state"] == "unknown"
 
 

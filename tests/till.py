@@ -6,11 +6,14 @@ import subprocess
 import threading
 from dataclasses import replace
 from functools import cache
+from unittest import mock
 
 import anyio
 import uvicorn
+from fastapi.testclient import TestClient
 
 from retail_uda import Candidate
+from retail_uda.app import server
 from retail_uda.app.listening import configure
 from retail_uda.app.service import Service
 from retail_uda.photos.reading import to_jpeg
@@ -31,6 +34,13 @@ def service_by_colour(model):
 
     service.classifier.predict = lambda crops, only=None: [named(result) for result in by_colour.predict(crops)]
     return service
+
+
+def client_without_page(service, **options):
+    """Building Gradio's page takes longer than most tests of the API."""
+    with mock.patch.object(server, "build_page"), mock.patch.object(server.gr, "mount_gradio_app") as mount:
+        mount.side_effect = lambda app, *_, **__: app
+        return TestClient(server.create_app(service, **options), "http://localhost")
 
 
 @cache
@@ -58,15 +68,15 @@ class Network:
 @contextlib.contextmanager
 def listening(app, *certificate):
     """Yields the port."""
-    server = uvicorn.Server(configure(app, *certificate))
+    serving = uvicorn.Server(configure(app, *certificate))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        thread = threading.Thread(target=server.run, args=([listener],))
+        thread = threading.Thread(target=serving.run, args=([listener],))
         thread.start()
         try:
             yield listener.getsockname()[1]
         finally:
-            server.should_exit = True
+            serving.should_exit = True
             thread.join()
 
 
