@@ -32,7 +32,7 @@ def service_by_colour(model):
         candidates = [Candidate(one.product, 0.3, one.name) for one in (own, *others)]
         return replace(result, product=own.product, name=own.name, details=own.details, candidates=candidates)
 
-    service.classifier.predict = lambda crops, only=None: [named(result) for result in by_colour.predict(crops)]
+    service.classifier.predict = lambda crops, **_: [named(result) for result in by_colour.predict(crops)]
     return service
 
 
