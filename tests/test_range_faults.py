@@ -156,7 +156,7 @@ def quick_training(monkeypatch):
         return np.random.default_rng(count).normal(size=(count, sum(network.encoder.parts))).astype(np.float32)
 
     monkeypatch.setattr(exporter, "build_graph", traced_once)
-    monkeypatch.setattr(exporter, "_check", lambda *_: None)
+    monkeypatch.setattr(exporter, "check_student", lambda *_: None)
     monkeypatch.setattr(Viewer, "_by_student", of_noise)
     monkeypatch.setattr(run_report, "_SAMPLES", 1)
 
