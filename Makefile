@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TEST_PROCESSES ?= 2
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.12
 
@@ -13,7 +14,7 @@ test: .venv/installed
 	$(BIOME) ci --error-on-warnings
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile
 
 format: .venv/installed
 	$(BIN)/ruff format .

@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from retail_uda import Classifier, pipeline
 from retail_uda.cli import main
 from retail_uda.export import export
+from retail_uda.labelling import sightings
 from tests.helpers import PRODUCTS, crops_of, minute_settings, save, write_backbone, write_cnn, write_shop
 
 settings.register_profile(
@@ -38,44 +40,75 @@ def one_thread():
 
 
 @pytest.fixture(scope="session")
-def shop(tmp_path_factory):
-    return write_shop(tmp_path_factory.mktemp("shop"))
+def made_once(tmp_path_factory):
+    """A folder that `make` fills, and that the test processes of one session share. Tests only read it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def find(name, make):
+        folder, finished = shared / "made-once" / name, shared / f"{name}.finished"
+        with FileLock(shared / f"{name}.lock"):
+            if not finished.exists():
+                folder.mkdir(parents=True, exist_ok=True)
+                make(folder)
+                finished.touch()
+        return folder
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shop(made_once):
+    def write(folder):
+        write_shop(folder)
+        write_backbone(folder / "vit.safetensors")
+        write_backbone(folder / "teacher.safetensors", width=128, patch=4)
+        write_cnn(folder / "cnn")
+
+    return made_once("shop", write)
 
 
 @pytest.fixture(scope="session")
 def given(shop):
     """What every minute run is given."""
-    backbone = write_backbone(shop / "vit.safetensors")
-    return {"source": shop / "catalogue", "target": shop / "crops", "backbone": str(backbone), "machine.workers": 0}
+    backbone = str(shop / "vit.safetensors")
+    return {"source": shop / "catalogue", "target": shop / "crops", "backbone": backbone, "machine.workers": 0}
 
 
 @pytest.fixture(scope="session")
-def run(given, shop, tmp_path_factory):
+def run(given, shop, made_once):
     """A finished run of the default recipe, with a random teacher, which knows the four products well."""
-    out = tmp_path_factory.mktemp("runs") / "run"
     learning = {"steps": 300, "optimizer.backbone_share": 0.3, "optimizer.layer_decay": 1, "model.frozen": 0}
-    encoders = {"backbone": str(write_cnn(shop / "cnn")), "model.side": 64}
-    encoders["teacher"] = str(write_backbone(shop / "teacher.safetensors", width=128, patch=4))
-    # A random teacher vouches for little, so staff have labelled some crops.
-    labelled = tmp_path_factory.mktemp("labelled")
-    for number, (product, pack) in enumerate(PRODUCTS.items()):
-        for shot, crop in enumerate(crops_of(pack, 15, seed=200 + number)):
-            save(crop, labelled / product / f"{shot}.jpg")
-    photos = {"test": shop / "test", "labelled": labelled}
-    pipeline.train(minute_settings(out=out, evaluations=2, **given | photos | encoders | learning))
-    return out
+    encoders = {"backbone": str(shop / "cnn" / "model.safetensors"), "model.side": 64}
+    encoders["teacher"] = str(shop / "teacher.safetensors")
+
+    def label(folder):
+        """A random teacher vouches for little, so staff have labelled some crops."""
+        for number, (product, pack) in enumerate(PRODUCTS.items()):
+            for shot, crop in enumerate(crops_of(pack, 15, seed=200 + number)):
+                save(crop, folder / product / f"{shot}.jpg")
+
+    def train(folder):
+        photos = {"test": shop / "test", "labelled": made_once("labelled", label)}
+        pipeline.train(minute_settings(out=folder / "run", evaluations=2, **given | photos | encoders | learning))
+
+    return made_once("runs", train) / "run"
 
 
 @pytest.fixture(scope="session")
-def vit_run(given, tmp_path_factory):
+def vit_run(given, made_once):
     """An untrained run whose student is a ViT, without a teacher."""
-    return pipeline.train(minute_settings(out=tmp_path_factory.mktemp("vit") / "run", steps=0, **given)).parent
+    return (
+        made_once("vit", lambda folder: pipeline.train(minute_settings(out=folder / "run", steps=0, **given))) / "run"
+    )
 
 
 @pytest.fixture(scope="session")
-def portable(run, tmp_path_factory):
-    export(run, path := tmp_path_factory.mktemp("portable") / "model.onnx", fold=False, portable=True)
-    return path
+def portable(run, made_once):
+    return (
+        made_once("portable", lambda folder: export(run, folder / "model.onnx", fold=False, portable=True))
+        / "model.onnx"
+    )
 
 
 @pytest.fixture
@@ -100,6 +133,13 @@ def train(given, tmp_path, monkeypatch):
         return tmp_path / name
 
     return start
+
+
+@pytest.fixture
+def few_views(monkeypatch):
+    """For tests of a run that do not ask how well it labels and calibrates. Painting is half of such a run's time."""
+    for name, count in {"_MOST_ROUNDS": 4, "_STUDENTS_NON_PRODUCTS": 24, "_TEACHERS_NON_PRODUCTS": 24}.items():
+        monkeypatch.setattr(sightings, name, count)
 
 
 @pytest.fixture

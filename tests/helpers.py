@@ -32,6 +32,8 @@ MINUTE = {
     "machine.precision": "fp32",
     "machine.compile": "off",
 }
+# Matching artwork takes a third of a minute run. Tests that do not depend on it leave it out.
+NO_ARTWORK = {"warm_start.match_artwork": False}
 
 
 def architecture(width=64, patch=8):
@@ -92,10 +94,13 @@ def write_shop(folder, crops=10):
 
 def flags(**changes):
     """Settings as command-line words."""
-    pairs = (MINUTE | changes).items()
-    return [
-        str(word) for name, value in pairs for word in (flag(name), *(value if isinstance(value, tuple) else [value]))
-    ]
+    words = []
+    for name, value in (MINUTE | changes).items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else name.replace(".", ".no_")))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, tuple) else [value])]
+    return words
 
 
 def command(*arguments, check=True, **how):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -16,6 +17,7 @@ from PIL import Image
 from retail_uda.cli import COMMANDS
 from retail_uda.cli.options import parse
 from retail_uda.cli.train import read_settings
+from retail_uda.demo import store
 from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import read_square
 from retail_uda.photos.synthesis.hands import drawn_hands, load_hands
@@ -75,9 +77,11 @@ def test_analyze(cli, run, tmp_path):
     assert 0 <= found["levels"]["hard"]["negative_confidence"] <= 1
 
 
-def test_demo_runs_the_real_pipeline(cli, given, tmp_path):
-    printed = cli("demo", "--out", tmp_path, "--no-app", "--minutes", 0.01, "--backbone", given["backbone"])
-    assert "synthetic" in printed and re.search(r"^hard +96 ", printed, re.MULTILINE)
+def test_demo_runs_the_real_pipeline(cli, shop, few_views, tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "draw_store", partial(store.draw_store, products=4, crops=6, tests=3))
+    backbone = shop / "cnn" / "model.safetensors"
+    printed = cli("demo", "--out", tmp_path, "--no-app", "--minutes", 0.01, "--backbone", backbone)
+    assert "synthetic" in printed and re.search(r"^hard +12 ", printed, re.MULTILINE)
 
 
 def test_without_the_train_extra_predict_works_and_train_says_what_to_install(model, shop):

@@ -16,7 +16,7 @@ from retail_uda.recognition import devices
 from retail_uda.recognition.devices import CPU, CUDA, TENSORRT
 from retail_uda.shell import shell_line, split_words
 from retail_uda.training.distributed import DistributedContext
-from tests.helpers import crops_of
+from tests.helpers import NO_ARTWORK, crops_of
 
 CROPS = crops_of(0, 3)
 
@@ -144,7 +144,9 @@ def test_folders_on_different_drives(train, tmp_path, monkeypatch):
 
     monkeypatch.setattr(files, "os", SimpleNamespace(**vars(os) | {"path": SimpleNamespace(**vars(os.path))}))
     files.os.path.relpath = across_drives
-    record = json.loads((train(steps=0, **{"machine.cache": tmp_path / "cache"}) / "run.json").read_text())
+    record = json.loads(
+        (train(steps=0, **{"machine.cache": tmp_path / "cache"}, **NO_ARTWORK) / "run.json").read_text()
+    )
     assert Path(record["shop"]).parent == tmp_path and Path(record["caches"]["source"]).parent == tmp_path / "cache"
 
 

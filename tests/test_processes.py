@@ -11,7 +11,7 @@ import pytest
 from safetensors.torch import load_file
 
 from benchmarks.common import free_port
-from tests.helpers import ROOT, assert_same_weights, command, flags, metrics_of, minute_settings
+from tests.helpers import NO_ARTWORK, ROOT, assert_same_weights, command, flags, metrics_of, minute_settings
 
 OFFLINE = {"PYTHONPATH": str(ROOT / "tests" / "offline")}
 
@@ -23,7 +23,8 @@ def wait_for_step(run, process, step):
 
 
 def test_kill_9_then_the_same_command_ends_with_the_same_weights_and_no_network(given, train, tmp_path):
-    settings = {"steps": 60, "method": "sdat+nvc", "machine.log_every": 1, "machine.checkpoint_seconds": 0}
+    settings = {"steps": 20, "method": "sdat+nvc", "machine.log_every": 1, "machine.checkpoint_seconds": 0}
+    settings |= NO_ARTWORK
     words = ["train", *flags(out=tmp_path / "killed", **given, **settings)]
     with subprocess.Popen([sys.executable, "-m", "retail_uda", *words]) as process:
         wait_for_step(tmp_path / "killed", process, 7)
@@ -50,7 +51,7 @@ def two_ranks(given, shop, tmp_path_factory):
     out = tmp_path_factory.mktemp("ranks")
     shared = given | {"steps": 8, "test": shop / "test", "machine.log_every": 1, "machine.checkpoint_seconds": 0}
     jobs = {
-        method: minute_settings(method=method, **shared, **{"refinement.interval": 2}).flat()
+        method: minute_settings(method=method, **shared, **NO_ARTWORK, **{"refinement.interval": 2}).flat()
         for method in ("sdat+nvc", "ssrt")
     }
     jobs["default"] = minute_settings(**shared).flat()

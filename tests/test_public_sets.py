@@ -11,7 +11,7 @@ from retail_uda.photos.public_sets import BENCHMARKS, read_task
 from retail_uda.shell import shell_line
 from retail_uda.tables.cells import Cell, Score, last_and_oracle
 from retail_uda.tables.published import published
-from tests.helpers import flags, metrics_of, save
+from tests.helpers import NO_ARTWORK, flags, metrics_of, save
 
 LAYOUTS = {
     "office31": ("A:W", ["amazon/images", "webcam/images"]),
@@ -71,7 +71,7 @@ def test_an_incomplete_set_or_a_wrong_task_is_refused(tmp_path):
         read_task("office31", tmp_path, "A:A")
 
 
-def test_retail71_takes_the_shipped_mix_and_scores_by_level(train, tmp_path):
+def test_retail71_takes_the_shipped_mix_and_scores_by_level(train, few_views, tmp_path):
     root = write_tree(tmp_path / "data", "retail71")
     assert "/02/train/" in read_task("retail71", root, None, ("O", "M")).source.paths[0]
     run = train(
@@ -81,7 +81,7 @@ def test_retail71_takes_the_shipped_mix_and_scores_by_level(train, tmp_path):
         root=root,
         method="sdat+rs",
         evaluations=1,
-        **{"views.levels": ("O", "M")},
+        **{"views.levels": ("O", "M")} | NO_ARTWORK,
     )
     last = metrics_of(run)[-1]
     assert (list(last["test"]["levels"]), last["validation"]["images"]) == (["easy", "medium", "hard"], 71)
@@ -125,9 +125,9 @@ def test_a_cell_runs_once_in_a_process_and_keeps_only_its_scores(table, given, t
     assert (cell / "train.log").read_text() == said
 
 
-def test_our_own_recipe_is_scored_as_train_scores_it(table, train, given, tmp_path, monkeypatch):
+def test_our_own_recipe_is_scored_as_train_scores_it(table, train, few_views, given, tmp_path, monkeypatch):
     monkeypatch.setattr(Cell, "measure", lambda cell, _: pipeline.measure(cell.settings))
-    own = {"backbone": given["backbone"], "steps": 2, "self_training.rounds": 1}
+    own = {"backbone": given["backbone"], "steps": 2, "self_training.rounds": 1, **NO_ARTWORK}
     printed = table("visda", "--methods", "default", "--seeds", 0, "--csv", "--flags", shell_line(flags(**own)))
     run = train(source=None, target=None, benchmark="visda", root=tmp_path / "data", **own)
     [cell] = (tmp_path / "out").glob("visda-default-*")

@@ -21,9 +21,25 @@ from retail_uda.shop.folder import Shop
 from retail_uda.training import length, updates
 from retail_uda.training.loop import Loop
 from retail_uda.training.trainer import Trainer
-from tests.helpers import MINUTE, NEW_PACK, PRODUCTS, assert_same_weights, crops_of, metrics_of, save, weights_of
+from tests.helpers import (
+    MINUTE,
+    NEW_PACK,
+    NO_ARTWORK,
+    PRODUCTS,
+    assert_same_weights,
+    crops_of,
+    metrics_of,
+    save,
+    weights_of,
+)
 
+WITH_ARTWORK = {"warm_start.match_artwork": True}
 EVERY_STEP = {"machine.log_every": 1, "machine.checkpoint_seconds": 0}
+
+
+@pytest.fixture
+def train(train, few_views):
+    return lambda name="run", **changes: train(name, **NO_ARTWORK | changes)
 
 
 @pytest.fixture
@@ -66,12 +82,15 @@ def test_the_default_recipe_learns_and_leaves_a_whole_run(run):
 @pytest.mark.parametrize("method", [None, *METHODS, "ssrt+nvc+mcc+mixup+vat+rs"])
 def test_every_method_trains_resumes_exactly_and_exports(method, train, interrupt, shop):
     settings = {"method": method, "refinement.interval": 2, "model.bottleneck": 32, **EVERY_STEP}
+    settings |= WITH_ARTWORK if method is None else {}
     whole = train("whole", **settings)
     with interrupt(3):
         train("broken", **settings)
     broken = train("broken", **settings)
     assert_same_weights(whole, broken)
     assert [entry["step"] for entry in metrics_of(broken)] == [1, 2, 3, 4]
+    if method not in (None, "sdat", "ssrt"):  # Every other method has the network of one of these.
+        return
     export(broken, broken / "model.onnx")
     assert Classifier(broken / "model.onnx").predict([shop / "crops" / "0-0.jpg"])[0].product in PRODUCTS
 
@@ -92,7 +111,7 @@ def test_the_test_photos_do_not_change_the_length(train, shop, monkeypatch):
 
 
 def test_the_python_call_trains_as_the_command_does(train, given, tmp_path):
-    retail_uda.train(out=tmp_path / "called", steps=4, **given, **MINUTE | {"model": {"side": 32}})
+    retail_uda.train(out=tmp_path / "called", steps=4, **given, **NO_ARTWORK, **MINUTE | {"model": {"side": 32}})
     assert_same_weights(tmp_path / "called", train())
 
 
@@ -144,14 +163,14 @@ def test_a_published_method_calibrates_on_a_sample_of_a_large_target(train):
 def test_added_terms_see_the_crops_that_have_no_label(train, monkeypatch):
     labels, draw = [], Trainer.draw
     monkeypatch.setattr(Trainer, "draw", lambda self, *rest: labels.extend(rest[-1][2].tolist()) or draw(self, *rest))
-    train(**{"nvc.weight": 0.5})
+    train(**{"nvc.weight": 0.5}, **WITH_ARTWORK)
     assert min(labels) == -1 < max(labels)
 
 
 def test_a_grey_camera_gets_a_model_without_colour(train, own_photos, shop):
     for path in own_photos["target"].iterdir():
         Image.open(path).convert("L").save(path)
-    export(run := train(**own_photos), run / "model.onnx")
+    export(run := train(**own_photos, **WITH_ARTWORK), run / "model.onnx")
     photo = Image.open(shop / "test" / "easy" / "007" / "0.jpg")
     colour, grey = Classifier(run / "model.onnx").predict([photo, photo.convert("L")])
     assert (grey.note, grey.product, grey.confidence) == (
@@ -229,7 +248,7 @@ def test_messy_photos_are_reported_and_cost_no_run(train, own_photos, caplog):
     for path in target.iterdir():
         if path.name not in ("2-0.jpg", "2-1.jpg", "2-2.jpg"):
             path.unlink()
-    report = json.loads((train(**own_photos) / "report.json").read_text())
+    report = json.loads((train(**own_photos, **WITH_ARTWORK) / "report.json").read_text())
     assert "broken.JPG" in report["skipped_photos"][0] and "Skipped 1 of the 6 source photos" in caplog.text
     assert len(report["same_photo_under_several_products"]) == 1
     assert ["007", "007 large"] in report["cannot_tell_apart"]
@@ -247,7 +266,7 @@ def test_from_an_earlier_run_with_products_added_dropped_enrolled_and_labelled(t
     earlier = shutil.copytree(run, tmp_path / "earlier")
     shutil.rmtree(own_photos["source"] / "milk")
     Classifier(earlier / "model.onnx").enrol("new", crops_of(NEW_PACK, 5), name="Brand new", confirm=True)
-    other = {"model.normalisation": "imagenet", "model.side": 64, "teacher": "siglip"}
+    other = {"model.normalisation": "imagenet", "model.side": 64, "teacher": "siglip", **WITH_ARTWORK}
     later = train(from_run=earlier, labelled=shop / "test" / "easy", steps=0, **own_photos, **other)
     record, network, _ = RunFolder(later).read_finished()
     assert record.products == ["007", "Café au lait", "new", "우유"]
@@ -265,7 +284,8 @@ def test_from_an_earlier_run_with_products_added_dropped_enrolled_and_labelled(t
 
 def test_a_warm_start_may_precede_a_published_method(train, shop):
     def accuracy(warm):
-        run = train(str(warm), method="sdat", steps=0, test=shop / "test" / "easy", **{"warm_start.enabled": warm})
+        start = {"warm_start.enabled": warm, **WITH_ARTWORK}
+        run = train(str(warm), method="sdat", steps=0, test=shop / "test" / "easy", **start)
         return metrics_of(run)[-1]["test"]["accuracy"]
 
     assert accuracy(True) > accuracy(False)
