@@ -3,20 +3,24 @@
 import json
 import os
 import sys
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
 import onnxruntime
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 from retail_uda import Classifier, UserError, files
+from retail_uda.cli.options import ModelOptions
 from retail_uda.config.settings import Machine
+from retail_uda.export import export
 from retail_uda.recognition import devices
 from retail_uda.recognition.devices import CPU, CUDA, TENSORRT
 from retail_uda.shell import shell_line, split_words
 from retail_uda.training.distributed import DistributedContext
-from tests.helpers import NO_ARTWORK, crops_of
+from tests.helpers import NO_ARTWORK, ROOT, crops_of
 
 CROPS = crops_of(0, 3)
 
@@ -105,6 +109,20 @@ def test_missing_libraries_leave_the_json_clean(gpu, cli, model, shop):
     assert json.loads(cli("predict", model, shop / "crops" / "0-0.jpg", "--json"))["product"]
 
 
+def test_predict_fills_the_gpus_batch(gpu, cli, model, shop, monkeypatch):
+    opened = Classifier(model)
+    monkeypatch.setattr(ModelOptions, "classifier", lambda _: opened)
+    gpu.batches.clear()
+    assert cli("predict", model, shop / "crops", shop / "crops").count("\n") == 80
+    assert gpu.batches[0] == max(gpu.batches) == 64
+
+
+def test_fp16_is_checked_on_the_gpu_where_there_is_one(gpu, vit_run, tmp_path, caplog):
+    with caplog.at_level("INFO", "retail_uda"):
+        export(vit_run, tmp_path / "half.onnx", "fp16")
+    assert "fp16 on cuda agrees with fp32" in caplog.text
+
+
 def test_a_gpu_that_fails_later_gives_a_message(gpu, model):
     classifier = Classifier(model)
     gpu.failure = "out of memory"
@@ -138,7 +156,7 @@ def test_a_gpu_without_bf16_trains_in_fp16(has_bf16, expected, monkeypatch):
     assert context._best_precision() == expected
 
 
-def test_folders_on_different_drives(train, tmp_path, monkeypatch):
+def test_folders_on_different_drives(train, few_views, tmp_path, monkeypatch):
     def across_drives(path, start):
         raise ValueError("path is on mount 'D:', start on mount 'C:'")
 
@@ -170,6 +188,24 @@ def test_a_file_that_windows_holds_is_replaced_once_it_is_free(refusals, content
         with pytest.raises(OSError, match=r"has this file open.*model\.onnx"):
             files.write_bytes(path, b"new")
     assert path.read_bytes() == content and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "wheel"),
+    [
+        ("linux", "x86_64", "onnxruntime-gpu"),
+        ("linux", "aarch64", "onnxruntime-gpu"),
+        ("win32", "AMD64", "onnxruntime-gpu"),
+        ("win32", "ARM64", "onnxruntime"),
+        ("darwin", "arm64", "onnxruntime"),
+        ("darwin", "x86_64", "onnxruntime"),
+    ],
+)
+def test_each_platform_gets_one_onnxruntime(system, machine, wheel):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    wheels = [Requirement(line) for line in listed if line.startswith("onnxruntime")]
+    platform = {"sys_platform": system, "platform_machine": machine}
+    assert [own.name for own in wheels if own.marker.evaluate(platform)] == [wheel]
 
 
 def test_a_command_is_quoted_for_the_users_shell(monkeypatch):

@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
+from export.client import Client
 from retail_uda import Classifier, UserError
 from retail_uda.export import export
 from retail_uda.export.portable import make_portable
@@ -86,6 +87,11 @@ def test_the_portable_file_sees_photos_of_any_size_as_the_usual_one_does(portabl
         assert np.linalg.norm(rounded - exact) < 0.03 * np.linalg.norm(exact)
     ours, theirs = (Classifier(path).predict(CROPS) for path in (portable, run / "model.onnx"))
     assert [result.product for result in ours] == [result.product for result in theirs]
+
+
+def test_the_bare_client_reads_a_portable_file(portable, run):
+    usual, plain = Client(str(run / "model.onnx")), Client(str(portable))
+    assert [plain.classify(crop)[0] for crop in CROPS] == [usual.classify(crop)[0] for crop in CROPS]
 
 
 def test_the_portable_bilinear_resize_is_torchs():

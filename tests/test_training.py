@@ -1,6 +1,7 @@
 """Whole runs in this process."""
 
 import json
+import os
 import shutil
 from types import SimpleNamespace
 
@@ -115,8 +116,12 @@ def test_the_python_call_trains_as_the_command_does(train, given, tmp_path):
     assert_same_weights(tmp_path / "called", train())
 
 
-def test_loader_processes_change_nothing(train):
-    assert_same_weights(train("alone"), train("helped", **{"machine.workers": 2}))
+def test_loader_processes_change_nothing_and_are_forked_only_for_steps(train, monkeypatch):
+    forks, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    one_round = {"self_training.rounds": 1}
+    assert_same_weights(train("alone", **one_round), train("helped", **one_round, **{"machine.workers": 2}))
+    assert len(forks) == 2 * 2  # For the steps before the round, and for those after it.
 
 
 def test_fp16_resumes_with_its_loss_scale(train, interrupt, monkeypatch, tmp_path):

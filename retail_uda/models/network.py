@@ -25,7 +25,6 @@ class Describer(nn.Module):
 
     mean: Tensor
     std: Tensor
-    bf16: bool
 
     def __init__(self, backbone: nn.Module, side: int, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
         super().__init__()

@@ -5,7 +5,9 @@ import ctypes
 import logging
 import multiprocessing
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -54,10 +56,6 @@ class DistributedContext:
             logging.getLogger("retail_uda").setLevel(logging.ERROR)
         cv2.setNumThreads(0)  # Its threads only get in torch's way on pictures this small.
         _keep_freed_memory()
-
-    @property
-    def bf16(self) -> bool:
-        return self.precision == "bf16"
 
     @property
     def threads(self) -> int:
@@ -110,10 +108,27 @@ class DistributedContext:
         starts = range(0, count, _IMAGES_AT_ONCE)[self.rank :: self.ranks]
         parts: Sequence[tuple[int, Tensor]] = [
             (start, work(to_floats(pixels.to(self.device, non_blocking=True)), range(start, start + len(pixels))).cpu())
-            for start, pixels in zip(starts, self.load(_Chunks(paint, count), starts), strict=True)
+            for start, pixels in zip(starts, self._painted(paint, count, starts), strict=True)
         ]
         parts = sorted(gather_object(parts), key=lambda part: part[0])
         return torch.cat([values for _, values in parts]) if parts else torch.zeros(0)
+
+    def _painted(self, paint: Callable[[int], Pixels], count: int, starts: range) -> Iterator[Tensor]:
+        """By threads, a little ahead of the network. A run makes many short passes, too many to fork loaders for."""
+
+        def chunk(start: int) -> Tensor:
+            return torch.from_numpy(np.stack([paint(row) for row in range(start, min(start + _IMAGES_AT_ONCE, count))]))
+
+        if not self.workers:
+            yield from map(chunk, starts)
+            return
+        with ThreadPoolExecutor(self.workers) as pool:
+            ahead: deque[Future[Tensor]] = deque()
+            for start in starts:
+                ahead.append(pool.submit(chunk, start))
+                if len(ahead) > self.workers:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
 
     def _best_precision(self) -> Precision:
         launchers = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()
@@ -124,14 +139,6 @@ class DistributedContext:
         if self.on_gpu:
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         return "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
-
-
-class _Chunks(Dataset):
-    def __init__(self, paint: Callable[[int], Pixels], count: int) -> None:
-        self.paint, self.count = paint, count
-
-    def __getitem__(self, start: int) -> Pixels:
-        return np.stack([self.paint(row) for row in range(start, min(start + _IMAGES_AT_ONCE, self.count))])
 
 
 def _keep_freed_memory() -> None:
