@@ -14,10 +14,8 @@ from retail_uda.demo.packs import draw_pack
 from retail_uda.demo.store import catalogue_photo
 from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import to_jpeg
-from retail_uda.photos.synthesis.strangers import non_product
-from retail_uda.recognition import enrol_checks
 from retail_uda.recognition.enrol_checks import DoubtfulEnrolment
-from retail_uda.seeds import seeded
+from retail_uda.recognition.gallery import NOBODY, Gallery
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of, save, sure_crop
 
 NEW = crops_of(NEW_PACK, 3)
@@ -108,14 +106,29 @@ def test_photos_of_another_product_or_of_nothing_are_refused(classifier):
             classifier.enrol(product, photos)
     grain = np.random.default_rng(0).normal(0, 8, (240, 320, 3))
     counter = (np.linspace(60, 190, 320)[:, None] + grain).astype(np.uint8)
-    # A random teacher knows no wood or tiles, only the very backdrops that the run showed it.
-    backdrops = (non_product(64, seeded(0, "non-products", number)) for number in range(32))
-    patterned = [backdrop for backdrop in backdrops if enrol_checks._detail(to_jpeg(backdrop)) > 15]
-    for photos, number in (([NEW[0], counter], "2"), (patterned, r"\d+")):
-        with pytest.raises(DoubtfulEnrolment, match=f"Photo {number} shows no product"):
-            classifier.enrol("new", photos[:20])
+    with pytest.raises(DoubtfulEnrolment, match="Photo 2 shows no product"):
+        classifier.enrol("new", [NEW[0], counter])
     assert not classifier.shop.folder.exists()
     classifier.enrol("milk", [milk])
+
+
+def test_a_patterned_counter_is_refused_only_where_the_student_and_the_teacher_agree(classifier, monkeypatch):
+    def enrol(photo, **likeness_to_non_products):
+        """A random teacher knows no wood, so these are the figures of a real model."""
+        for look, likeness in likeness_to_non_products.items():
+
+            def similarities(gallery, embeddings, likeness=likeness):
+                return np.where(gallery.owners == NOBODY, likeness, 0.08) + 0 * embeddings[..., :1]
+
+            monkeypatch.setattr(Gallery, f"{look}_similarities", similarities)
+        classifier.enrol("new", [photo])
+
+    wood, packshot, blurred_product = NEW
+    with pytest.raises(DoubtfulEnrolment, match="Photo 1 shows no product"):
+        enrol(wood, student=0.35, teacher=0.47)
+    enrol(packshot, student=0.4, teacher=0.21)
+    enrol(blurred_product, student=0.12, teacher=0.47)
+    assert classifier.products.get("new").enrolled_photos == 2
 
 
 def test_a_confirmed_enrolment_moves_the_photos_from_a_mistyped_id(classifier):

@@ -23,8 +23,8 @@ _TWIN_PHOTOS = 3
 """A new pack is often accepted as its look-alike, so fewer photos than this are no sign of a twin."""
 _FAINTEST_PRODUCT = 7.5
 """In grey levels. A real empty counter reaches 7, and dark, blurred crops of products begin at 8."""
-_STUDENTS_LEAD, _TEACHERS_LIKENESS = 0.13, 0.33
-"""In cosines. To the teacher, sharp photos of products reach a likeness of 0.26."""
+_STUDENTS_LEAD, _LIKE_A_BACKDROP, _UNLIKE_A_PRODUCT = 0.13, 0.33, 0.15
+"""In cosines. To the teacher, sharp photos of products are up to 0.26 like a backdrop."""
 
 
 class DoubtfulEnrolment(UserError):
@@ -96,7 +96,7 @@ def _is_a_backdrop(runtime: Runtime, crop: Crop) -> bool:
         return False
     embeddings = info.teacher(runtime.teacher([squash(crop.picture, info.side, info.resample)]))
     teachers = gallery.teacher_similarities(embeddings[0])
-    return teachers[non_products].max() >= max(_TEACHERS_LIKENESS, 2 * teachers[~non_products].max())
+    return teachers[non_products].max() >= _LIKE_A_BACKDROP and teachers[~non_products].max() < _UNLIKE_A_PRODUCT
 
 
 def _digits(barcode: str | None) -> str:
