@@ -27,7 +27,7 @@ Figures = dict[str, dict[str, float]]
 
 _QUESTIONS = {"shelf": 200, "produce": 50}
 _LEFT_OUT, _SHOTS = 6, 5
-_STEPS_FROM_A_RUN = 100
+_STEPS_FROM_A_RUN, _STEPS_WITHOUT_TEACHER = 100, 375
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def left_out(name: str, bench: Bench) -> Figures:
 
 def without_teacher(name: str, bench: Bench) -> Figures:
     folders = bench.data / name / "catalogue", bench.data / name / "store"
-    model = bench.model(f"{name}-none", *folders, teacher="none")
+    model = bench.model(f"{name}-none", *folders, teacher="none", steps=_STEPS_WITHOUT_TEACHER)
     return {"test": model.scores(bench.photos(name, "test"))}
 
 

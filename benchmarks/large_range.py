@@ -1,24 +1,77 @@
-"""The default recipe on a large drawn range, whose products come in look-alike families of four."""
+"""The default recipe on a supermarket's range: a real shop's products among drawn ones."""
 
+import shlex
+import shutil
+import statistics
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import tyro
 
-from benchmarks.common import markdown, run
-from retail_uda import Classifier, evaluate
+from benchmarks.common import link_photos, markdown, run
+from retail_uda import Classifier
 from retail_uda.demo.store import draw_store
+from retail_uda.photos.folders import read_labelled, read_unlabelled
+
+_MOST_SCORED = 1200
 
 
-def main(out: Path, products: int = 1000, crops: int = 2, steps: int = 600, side: int = 128) -> None:
-    """`crops` is the number of store crops of each product."""
-    store = out / "store"
-    draw_store(store, products, crops, tests=1)
-    photos = "--source", store / "catalogue", "--target", store / "crops"
-    took = run("train", *photos, "--out", out / "run", "--steps", steps, "--model.side", side)
-    levels = evaluate(Classifier(out / "run" / "model.onnx"), store / "test").scores["levels"]
-    row = products, products * crops, steps, f"{took.seconds:.0f}", f"{took.megabytes:.0f}"
-    accuracies = [f"{100 * level['accuracy']:.1f}" for level in levels.values()]
-    print(markdown(("products", "crops", "steps", "seconds", "peak MB", *levels), [(*row, *accuracies)]))
+def accuracy(classifier: Classifier, folder: Path, prefix: str = "") -> str:
+    photos = read_labelled(folder)
+    photos = photos.pick(range(0, len(photos), -(-len(photos) // _MOST_SCORED)))
+    answers = zip(classifier.predict(photos.paths), photos.products, strict=True)
+    return f"{100 * statistics.mean(result.product == prefix + truth for result, truth in answers):.1f}"
+
+
+def first_look_seconds(classifier: Classifier, photos: Sequence[str]) -> float:
+    """Of the quickest tenth, which leaves out the crops that are turned."""
+    times = []
+    for jpeg in (Path(path).read_bytes() for path in photos[:300]):
+        began = time.perf_counter()
+        classifier.predict([jpeg], quick=True)
+        times.append(time.perf_counter() - began)
+    return statistics.quantiles(times, n=10)[0]
+
+
+def main(
+    shop: Path, small: Path, out: Path, products: int = 10_000, crops: int = 10, new: int = 200, flags: str = ""
+) -> None:
+    """Train, time an answer, and take in a week's new products.
+
+    Args:
+        shop: Holds the real `catalogue`, `store` and `test`, in product folders.
+        small: A model of a small range, to compare an answer's time with.
+        out: A new folder, for the photos and the run.
+        products: Real and drawn ones together.
+        crops: Of each drawn product.
+        new: The products that `sync` adds.
+        flags: More for `train`, as one text.
+    """
+    real, drawn, later = read_labelled(shop / "catalogue"), out / "drawn", out / "later"
+    draw_store(drawn, products - len(set(real.products)), crops, tests=1)
+    draw_store(later, new, crops=0, tests=1, seed=1)
+    catalogue = link_photos([*real.paths, *read_labelled(drawn / "catalogue").paths], out / "catalogue")
+    model, store = out / "run" / "model.onnx", (shop / "store", drawn / "crops")
+    took = run("train", "--source", catalogue, "--target", *store, "--out", model.parent, *shlex.split(flags))
+    for product in read_labelled(later / "catalogue").products:
+        shutil.copytree(later / "catalogue" / product, catalogue / f"new-{product}")
+
+    began = time.perf_counter()
+    classifier = Classifier(model)
+    opening = time.perf_counter() - began
+    photos = read_unlabelled(drawn / "crops").paths
+    answer, yardstick = (first_look_seconds(own, photos) for own in (classifier, Classifier(small)))
+    figures = {
+        "first model": f"{took.seconds / 60:.0f} minutes, {took.megabytes / 1000:.1f} GB",
+        "model file": f"{model.stat().st_size / 1e6:.0f} MB, opened in {opening:.1f} s",
+        "a first look": f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's",
+        "accuracy on the real products": accuracy(classifier, shop / "test"),
+        "accuracy on the drawn products": accuracy(classifier, drawn / "test" / "easy"),
+        f"`sync` of {new} products": f"{run('sync', model, catalogue).seconds:.0f} s",
+        "accuracy on those": accuracy(classifier, later / "test" / "easy", prefix="new-"),
+    }
+    print(markdown((f"{products} products", ""), figures.items()))
 
 
 if __name__ == "__main__":

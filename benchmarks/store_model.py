@@ -1,6 +1,6 @@
 """A model trained for a benchmark, and what it makes of photos. The store's labels only score it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from retail_uda import Classifier, pipeline
 from retail_uda.config.recipes import settings_for
 from retail_uda.files import read_json, write_json
 from retail_uda.labelling import consensus
-from retail_uda.labelling.labeller import Labeller, Verdict
+from retail_uda.labelling.labeller import Judged, Labeller
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.labelling.spaces import neighbour_graph
 from retail_uda.labelling.teacher import Teacher
@@ -28,9 +28,9 @@ from retail_uda.training.length import default_steps
 class WatchedLabeller(Labeller):
     """Scores the last round's labels with parts left out, where the store's folders name the truth."""
 
-    def judge(self, student: Sightings, trained: bool) -> Verdict:
-        self.last = super().judge(student, trained)
-        return self.last
+    def judge(self, student: Sightings, trained: bool) -> Iterator[Judged]:
+        [self.last] = super().judge(student, trained)  # These stores are one block each.
+        yield self.last
 
     def conclude(self, seen: Sightings) -> Any:
         concluded = super().conclude(seen)

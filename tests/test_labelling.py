@@ -1,14 +1,18 @@
 """Who says what a store crop is: the artwork, the consensus, the groups and the teacher's kept descriptors."""
 
+import json
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
 
 from retail_uda.demo.packs import draw_pack
+from retail_uda.labelling import blocks
 from retail_uda.labelling.artwork import agreement, match_artwork
 from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
 from retail_uda.labelling.groups import group_crops, most_useful_first
-from retail_uda.labelling.opinions import Sightings, photo_similarities
+from retail_uda.labelling.opinions import Comparison, Sightings, compare, twins_in_catalogue
 from retail_uda.labelling.spaces import neighbour_graph, whitening
 from retail_uda.labelling.teacher import Teacher
 from retail_uda.photos.cache import build_cache
@@ -26,7 +30,7 @@ def test_artwork_is_found_in_the_right_product_and_not_in_clutter(shop, tmp_path
     crops = read_unlabelled(shop / "crops") + PhotoSet([str(path) for path in strangers])
     sets = (read_labelled(shop / "catalogue"), PhotoSet(), crops)
     data = TrainingData(sorted(PRODUCTS), *(build_cache(photos, tmp_path / "cache") for photos in sets), [])
-    shares = match_artwork(data, np.arange(45), np.zeros((45, 4)), threads=2)
+    shares = match_artwork(data, np.arange(45), data.references, np.zeros((45, 4)), threads=2)
     found, truths = shares.max(axis=1) >= 0.2, np.repeat([0, 1, 2, 3, -1], [10, 10, 10, 10, 5])
     assert found.sum() >= 25 and (shares.argmax(axis=1) == truths)[found].all()
 
@@ -36,7 +40,7 @@ def test_plain_things_have_no_artwork(tmp_path):
         save(np.full((*shape, 3), 90, np.uint8), tmp_path / "plain" / product / "photo.png")
     plain = read_labelled(tmp_path / "plain")
     data = TrainingData("ab", *(build_cache(own, tmp_path) for own in (plain, PhotoSet(), plain.unlabelled())), [])
-    assert not match_artwork(data, np.arange(2), np.zeros((2, 2)), threads=1).any()
+    assert not match_artwork(data, np.arange(2), data.references, np.zeros((2, 2)), threads=1).any()
 
 
 def test_the_same_print_in_other_colours_does_not_agree_but_another_lamp_does():
@@ -125,7 +129,38 @@ def test_an_opinion_crosses_the_shift_between_catalogue_and_store():
     crops = (photos[truths] + 4 * photos[0] + rng.normal(0, 0.3, (60, 32))).astype(np.float32)
     seen = Sightings([32], np.arange(4), photos, photos[:0], crops)
     assert ((unit(crops) @ unit(photos).T).argmax(axis=1) == 0).all()
-    assert (photo_similarities(seen).argmax(axis=1) == truths).mean() > 0.9
+    assert (compare(seen).by_product(np.arange(60), np.arange(4)).argmax(axis=1) == truths).mean() > 0.9
+
+
+def test_twins_are_found_anywhere_in_a_large_catalogue(monkeypatch):
+    monkeypatch.setattr("retail_uda.labelling.opinions._PRODUCTS_AT_ONCE", 7)
+    photos = np.random.default_rng(0).normal(size=(20, 64)).astype(np.float32)[[*range(20), 3, 15]]
+    assert twins_in_catalogue(Sightings([32, 32], np.arange(22), photos, photos[:0], photos[:0])) == {(3, 20), (15, 21)}
+
+
+def test_blocks_hold_each_crop_once_with_its_product_and_that_products_look_alike(monkeypatch):
+    for name, limit in {"_MOST_CROPS": 50, "_MOST_GUESSES": 10, "_MOST_PRODUCTS": 30}.items():
+        monkeypatch.setattr(blocks, name, limit)
+    rng = np.random.default_rng(0)
+    photos = unit(rng.normal(size=(50, 64)).repeat(2, axis=0) + rng.normal(0, 0.3, (100, 64)))
+    truths = np.concatenate([rng.integers(100, size=300), np.zeros(120, int)])  # One product sells far the most.
+    staff = np.where(np.arange(len(truths)) == 7, 99, UNLABELLED)
+    crops = unit(photos[truths] + rng.normal(0, 0.05, (len(truths), 64)))
+    found = blocks.split_store(Comparison(crops, photos, np.arange(100)), staff)
+    assert sorted(np.concatenate([block.crops for block in found])) == list(range(len(truths)))
+    for block in found:
+        assert len(block.crops) <= 50 and len(block.products) == 30
+        assert {*truths[block.crops], *truths[block.crops] ^ 1} <= set(block.products)
+        assert 7 not in block.crops or 99 in block.products
+
+
+def test_a_store_in_blocks_is_labelled_as_staff_said(train, shop, monkeypatch):
+    for name, limit in {"_MOST_CROPS": 25, "_MOST_GUESSES": 2, "_MOST_PRODUCTS": 3}.items():
+        monkeypatch.setattr(blocks, name, limit)
+    groups = json.loads((train(labelled=shop / "test" / "easy") / "groups.json").read_text())["groups"]
+    assert sum(len(group["photos"]) for group in groups) == 60 and {len(group["candidates"]) for group in groups} == {3}
+    said = [(own["product"], Path(path)) for own in groups if own["witness"] == "staff" for path in own["photos"]]
+    assert len(said) == 20 and all(product == path.parent.name for product, path in said)
 
 
 @pytest.mark.parametrize("count", [6, 200])

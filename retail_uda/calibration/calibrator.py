@@ -31,12 +31,12 @@ def calibrate(network: Network, labeller: Labeller) -> Calibrated:
     student = Witnessed(seen, viewer.student_non_products(network), viewer.harder_crops(network))
 
     def fit() -> Calibrated:
-        groups, twins = labeller.conclude(seen)
-        teacher = None
+        concluded = labeller.conclude(seen)
+        groups, teacher = concluded.groups, None
         if labeller.teacher and labeller.teachers_sightings:
             teacher = Witnessed(labeller.teachers_sightings, viewer.teacher_non_products(labeller.teacher))
         names = [data.crop_digest(viewer.crops[group.crops[0]]) for group in groups]
-        readout, rung_up = fit_readout(student, teacher, groups, names, twins, labeller.student_weight)
+        readout, rung_up = fit_readout(student, teacher, groups, names, concluded.twins, concluded.student_weight)
         if labeller.settings.model.head != "cosine" and not teacher:
             readout = replace(readout, head_scale=_head_scale(network, seen, groups))
         else:

@@ -11,6 +11,7 @@ from retail_uda.recognition.gallery import unit
 from retail_uda.recognition.projection import Projection
 
 _FLOOR = 0.5
+_MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -23,24 +24,42 @@ class Embedded:
     crops: np.ndarray
 
 
+@dataclass(frozen=True)
+class _Views:
+    descriptors: np.ndarray
+    centre: np.ndarray
+    things: np.ndarray
+    """What each shows."""
+
+    def embedded(self, matrix: np.ndarray) -> np.ndarray:
+        return unit(self.descriptors @ matrix - self.centre @ matrix)
+
+
 def embed(seen: Sightings, groups: list[Group], width: int, emphasis: float, harder: np.ndarray | None) -> Embedded:
     """`emphasis` is the feature's say beside each earlier layer's. `harder` are the crops under hands and blur."""
     centre = seen.store_centre(seen.crops, seen.views[-1])
-    # Each kind of catalogue view is moved to where the store's crops lie.
-    kinds = [views - views.mean(axis=0) for views in seen.views]
-    crops = [own - centre for own in (seen.crops, harder) if own is not None]
     things = np.zeros(len(seen.crops), int)
     for number, group in enumerate(groups):
         # A guess may be a look-alike, whose difference from the product must not be learnt as noise.
         vouched = group.witness and group.product >= 0
         things[group.crops] = group.product if vouched else seen.products[-1] + 1 + number
-    labels = np.concatenate([*(np.resize(seen.products, len(views)) for views in kinds), *[things] * len(crops)])
-    matrix = _fit(np.vstack([*kinds, *crops]), labels, seen, width, emphasis)
-    photos = unit(np.sum([seen.by_photo(unit(views @ matrix)) for views in kinds], axis=0))
-    embedded = [unit(own @ matrix) for own in crops]
+    # Each kind of catalogue view is moved to where the store's crops lie.
+    kinds = [_Views(views, views.mean(axis=0), np.resize(seen.products, len(views))) for views in seen.views]
+    crops = [_Views(own, centre, things) for own in (seen.crops, harder) if own is not None]
+    matrix = _fit(*_sample([*kinds, *crops]), seen, width, emphasis)
+    photos = unit(np.sum([seen.by_photo(views.embedded(matrix)) for views in kinds], axis=0))
+    embedded = [own.embedded(matrix) for own in crops]
     both = np.sum(embedded, axis=0)
     means = np.array([both[group.crops].sum(axis=0) for group in groups], np.float32).reshape(-1, matrix.shape[1])
     return Embedded(Projection(centre, matrix), photos, unit(means), embedded[0])
+
+
+def _sample(kinds: list[_Views]) -> tuple[np.ndarray, np.ndarray]:
+    """Centred descriptors and what they show. In a large range, all views of some of the things are enough."""
+    stride = -(-sum(len(views.things) for views in kinds) // _MOST_ROWS)
+    rows = np.vstack([views.descriptors[views.things % stride == 0] - views.centre for views in kinds])
+    things = np.concatenate([views.things for views in kinds])
+    return rows, things[things % stride == 0] // stride
 
 
 def _fit(rows: np.ndarray, labels: np.ndarray, seen: Sightings, width: int, emphasis: float) -> np.ndarray:

@@ -19,7 +19,7 @@ _CENTRING = 0.7
 _STUDENT_SHARE = 0.4
 # Earlier layers also describe the background, which changes from day to day. The student has learnt to ignore it.
 _TEACHER_EMPHASIS = 2.0
-_FEWEST_PROBES, _PROBES_FOR_UNRELATED = 30, 500
+_FEWEST_PROBES, _MOST_PROBES, _PROBES_FOR_UNRELATED = 30, 5000, 500
 _UNRELATED = 0.965
 
 
@@ -62,10 +62,10 @@ def fit_readout(
         parts[0].shape[1],
         _CENTRING,
     )
-    crops = _crops(looks, groups, gallery)
+    crops = _crops(looks, groups, gallery).at_most(_MOST_PROBES)
     probes = crops.pick(np.flatnonzero((gallery.bars[crops.own_rows] == VOUCHED) & (crops.products != NOBODY)))
     if len(probes.products) < _FEWEST_PROBES:
-        probes = _catalogue_views(seen, looks)
+        probes = _catalogue_views(seen, looks).at_most(_MOST_PROBES)
     share = 1 - _STUDENT_SHARE * student_weight if teacher else 0.0
     first = fit_curve(gallery, probes, strangers, twins, FIRST_LOOK)
     second = fit_curve(gallery, probes, strangers, twins, SECOND_LOOK, share) if teacher else None
@@ -116,6 +116,6 @@ def _catalogue_views(seen: list[Witnessed], looks: list[Embedded]) -> Probes:
 
 
 def _unrelated(gallery: Gallery, calibration: Calibration, probes: Probes) -> float:
-    probes = probes.pick(np.arange(0, count := len(probes.products), -(-count // _PROBES_FOR_UNRELATED)))
+    probes = probes.at_most(_PROBES_FOR_UNRELATED)
     similar = _scores(gallery, calibration, probes, thorough=True).similar
     return float(np.quantile(similar[np.arange(similar.shape[1]) != probes.products[:, None]], _UNRELATED))

@@ -14,7 +14,6 @@ Changes = dict[str, Any]
 OUR_RECIPE: Changes = {
     "backbone": "mobilenet",
     "teacher": "siglip",
-    "model.side": 128,
     "model.frozen": 0.4,
     "views.levels": ("O", "O", "E", "M", "H"),
     "warm_start.enabled": True,

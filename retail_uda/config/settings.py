@@ -84,8 +84,11 @@ class SelfTraining:
     """How often the crops are labelled anew."""
     threshold: Share = 0.6
     """The confidence that a crop needs."""
-    most_crops: AtLeastOne = 4000
-    """A larger store is sampled. This also holds for the warm start."""
+    most_crops: AtLeastOne | None = None
+    """A larger store is sampled, also for the warm start. By default 4,000, or 3 for each product if that is more."""
+
+    def crops_for(self, products: int) -> int:
+        return self.most_crops or max(4000, 3 * products)
 
 
 @dataclass(frozen=True)

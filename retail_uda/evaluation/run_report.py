@@ -115,7 +115,7 @@ def _write_groups(run: RunFolder, data: TrainingData, ending: Ending) -> None:
 def _keep_photos(run: RunFolder, record: Record, data: TrainingData) -> None:
     """So that a finished run exports without the folders that it was trained on."""
     pictures = {
-        product: base64.b64encode(to_picture(data.product_picture(number))).decode()
+        product: base64.b64encode(to_picture(data.product_picture(number), len(record.products))).decode()
         for number, product in enumerate(record.products)
     }
     write_json(run.pictures, pictures)

@@ -29,26 +29,27 @@ class Keypoints(NamedTuple):
     size: np.ndarray
 
 
-def match_artwork(data: TrainingData, crops: np.ndarray, suggested: np.ndarray, threads: int) -> np.ndarray:
-    """For these crops and each product, the share of its artwork that shows. `suggested` ranks the references."""
-    products = data.labels[data.references]
+def match_artwork(
+    data: TrainingData, crops: np.ndarray, photos: np.ndarray, suggested: np.ndarray, threads: int
+) -> np.ndarray:
+    """For these crops and catalogue photos, the share of the artwork that shows. `suggested` ranks the photos."""
 
     def reference(row: int) -> tuple[Keypoints, Pixels]:
         product = data.cut_out(row)
         return _keypoints(product.pixels, product.aspect, 224), _small(product.pixels)
 
     def match(number: int) -> np.ndarray:
-        pixels, shares = data.crop(crops[number]), np.zeros(len(data.products), np.float32)
+        pixels, shares = data.crop(crops[number]), np.zeros(len(photos), np.float32)
         points = _keypoints(pixels, data.crop_aspect(crops[number]), 256)
         layer = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
         for row in {*index.shortlist(points), *np.argsort(-suggested[number], kind="stable")[:_SHORTLIST]}:
             if (homography := _alignment(references[row], points)) is not None:
-                shares[products[row]] = max(shares[products[row]], agreement(faces[row], _warped(layer, homography)))
+                shares[row] = agreement(faces[row], _warped(layer, homography))
         return shares
 
     # OpenCV lets go of the interpreter lock.
     with ThreadPoolExecutor(threads) as pool:
-        references, faces = zip(*pool.map(reference, data.references), strict=True)
+        references, faces = zip(*pool.map(reference, photos), strict=True)
         index = _Index(references)
         found = pool.map(match, range(len(crops)))
         return np.array(list(progress_bar(found, desc="Matching artwork", total=len(crops))))

@@ -1,6 +1,6 @@
 """Store crops in groups of about five alike. A group is one prototype of the gallery, and one question to staff."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -22,6 +22,12 @@ class Group:
     """The likeliest products, with their probabilities."""
     doubted: bool
     artwork: float
+
+    def renumbered(self, crops: np.ndarray, products: list[int]) -> "Group":
+        """From the rows and columns of a block to those of the whole store."""
+        candidates = {products[column]: chance for column, chance in self.candidates.items()}
+        product = products[self.product] if self.product >= 0 else self.product
+        return replace(self, crops=crops[self.crops], product=product, candidates=candidates)
 
 
 def group_crops(labels: Labels, space: np.ndarray) -> list[Group]:

@@ -4,10 +4,9 @@ The first process labels, and hands the others the result.
 """
 
 import io
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,11 +15,12 @@ from accelerate.utils import broadcast
 from retail_uda.export.teacher import write_teacher
 from retail_uda.files import write_bytes
 from retail_uda.labelling.artwork import match_artwork, share_artwork
+from retail_uda.labelling.blocks import Block, split_store
 from retail_uda.labelling.consensus import Labels, Opinions, Witness, label_crops, student_weight, twins_in_store
 from retail_uda.labelling.groups import Group, group_crops, most_useful_first
-from retail_uda.labelling.opinions import Sightings, by_product, photo_similarities, twins_in_catalogue
+from retail_uda.labelling.opinions import Comparison, Sightings, best_photos, compare, twins_in_catalogue
 from retail_uda.labelling.sightings import Viewer
-from retail_uda.labelling.spaces import neighbour_graph, store_space
+from retail_uda.labelling.spaces import SPACE_WIDTH, neighbour_graph, store_space
 from retail_uda.labelling.teacher import Teacher
 from retail_uda.models.network import Network
 from retail_uda.photos.training_data import UNLABELLED, TrainingData
@@ -29,14 +29,28 @@ from retail_uda.training.distributed import DistributedContext
 
 # The teacher's first blocks know colours, which its feature all but ignores.
 _EARLY_WEIGHT, _EARLY_FLOOR = 0.3, 0.5
-log = logging.getLogger(__name__)
+# Without crops, the student cannot be compared with the teacher.
+_UNTRIED_STUDENT = 0.5
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judged:
+    """One block of the store. Its rows are the block's crops, and its columns the block's products."""
+
+    block: Block
     labels: Labels
     opinions: Opinions
     space: np.ndarray
+    student_weight: float
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    groups: list[Group]
+    """The most useful question first."""
+    twins: list[list[int]]
+    student_weight: float
+    """How far the student counts beside the teacher."""
 
 
 class Labeller:
@@ -59,11 +73,6 @@ class Labeller:
     def teachers_sightings(self) -> Sightings | None:
         return self.viewer.teacher(self.teacher) if self.teacher else None
 
-    @property
-    def student_weight(self) -> float:
-        """How far the student counts beside the teacher. Without crops to compare them on, half."""
-        return float(self._once("weight", lambda: np.array(0.5)))
-
     def rounds(self, steps: int) -> list[int]:
         """The steps before which the crops are labelled anew."""
         plan = self.settings.self_training
@@ -85,13 +94,9 @@ class Labeller:
             return labels
         seen = self.viewer.student(network)
 
-        def first_labels() -> np.ndarray:
-            found = self.judge(seen, trained=False).labels
-            chosen = found.to_train_on(self.settings.self_training.threshold)
-            return np.where(found.witnesses >= Witness.ARTWORK, chosen, UNLABELLED) if self.self_trains else chosen
-
         if self.data.crop_count:
-            labels[self.viewer.crops] = self.context.on_main(first_labels)
+            least = Witness.ARTWORK if self.self_trains else Witness.GUESS
+            labels[self.viewer.crops] = self.context.on_main(lambda: self._to_train_on(seen, False, least))
         own = labels[self.viewer.crops]
         features = np.vstack([seen.scenes, seen.crops[own >= 0]])[:, seen.part(0)]
         products = np.concatenate([np.resize(seen.products, len(seen.scenes)), own[own >= 0]])
@@ -101,49 +106,79 @@ class Labeller:
 
     def relabel(self, network: Network) -> np.ndarray:
         """The labels to train on next."""
-        seen, threshold = self.viewer.student(network), self.settings.self_training.threshold
-        return self.context.on_main(lambda: self.judge(seen, trained=True).labels.to_train_on(threshold))
+        seen = self.viewer.student(network)
+        return self.context.on_main(lambda: self._to_train_on(seen, True, Witness.GUESS))
 
-    def conclude(self, seen: Sightings) -> tuple[list[Group], list[list[int]]]:
-        """The store's groups, the most useful question first, and the pairs that cannot be told apart."""
+    def conclude(self, seen: Sightings) -> Conclusion:
         alike = twins_in_catalogue(self.teachers_sightings or seen)
-        twins, groups = {pair for pair in alike if share_artwork(self.data, *pair)}, []
-        if self.data.crop_count:
-            verdict = self.judge(seen, trained=True)
-            twins |= twins_in_store(verdict.opinions, verdict.labels)
-            groups = most_useful_first(group_crops(verdict.labels, verdict.space), verdict.space)
-        return groups, [list(pair) for pair in sorted(twins)]
+        twins = {pair for pair in alike if share_artwork(self.data, *pair)}
+        if not self.data.crop_count:
+            return Conclusion([], sorted(map(list, twins)), _UNTRIED_STUDENT)
+        groups, weight, space = [], 0.0, np.zeros((len(seen.crops), SPACE_WIDTH), np.float32)
+        for found in self.judge(seen, trained=True):
+            crops, products = found.block.crops, found.block.products.tolist()
+            twins |= {(products[one], products[other]) for one, other in twins_in_store(found.opinions, found.labels)}
+            groups += [group.renumbered(crops, products) for group in group_crops(found.labels, found.space)]
+            space[crops, : found.space.shape[1]] = found.space
+            weight += found.student_weight * len(crops) / len(seen.crops)
+        return Conclusion(most_useful_first(groups, space), sorted(map(list, twins)), weight)
 
-    def judge(self, student: Sightings, trained: bool) -> Verdict:
-        teacher, products = self.teachers_sightings, self.viewer.products
+    def judge(self, student: Sightings, trained: bool) -> Iterator[Judged]:
+        """Each block of the store in turn. A small store is one block."""
+        teacher, staff = self.teachers_sightings, self.data.staff_labels[self.viewer.crops]
         parts = [student.crops[:, student.part(number)] for number in (0, len(student.parts) - 2)]
         if teacher:
             parts += [teacher.crops[:, teacher.part(number)] for number in range(3)]
-        space = store_space(parts)
-        graph, suggested = neighbour_graph(space), photo_similarities(student)
-        students, teachers = by_product(suggested, products), None
-        if teacher:
-            suggested = self._teachers_similarities
-            teachers = by_product(suggested, products)
-            # Measured once: later on, the student has learnt the teacher's labels.
-            weight = trained and self._once("weight", lambda: np.array(student_weight(teachers, students, graph)))
-            students = students * np.float32(weight)
-        artwork = self._once("artwork", lambda: self._match_artwork(suggested))
-        opinions = Opinions(teachers, artwork, students, self.data.staff_labels[self.viewer.crops])
-        return Verdict(label_crops(opinions, graph), opinions, space)
+        students = compare(student)
+        first = self._teachers_comparison or students
+        for number, block in enumerate(self._blocks(first, staff)):
+            space = store_space([part[block.crops] for part in parts])
+            graph, weight = neighbour_graph(space), 1.0
+            teachers, own = None, students.by_product(block.crops, block.products)
+            if teacher:
+                teachers = first.by_product(block.crops, block.products)
+                # Measured once: later on, the student has learnt the teacher's labels.
+                agreement = partial(student_weight, teachers, own, graph)
+                weight = float(self._once(f"weight-{number}", agreement)) if trained else 0.0
+            artwork = self._once(f"artwork-{number}", partial(self._match_artwork, first, block))
+            known = staff[block.crops]
+            known = np.where(known >= 0, np.searchsorted(block.products, known), known)
+            opinions = Opinions(teachers, artwork, own * np.float32(weight), known)
+            yield Judged(block, label_crops(opinions, graph), opinions, space, weight)
+
+    def _to_train_on(self, student: Sightings, trained: bool, least: Witness) -> np.ndarray:
+        labels = np.full(len(student.crops), UNLABELLED)
+        for found in self.judge(student, trained):
+            chosen = found.labels.to_train_on(self.settings.self_training.threshold)
+            taken = (chosen != UNLABELLED) & (found.labels.witnesses >= least)
+            labels[found.block.crops[taken]] = found.block.products[chosen[taken]]
+        return labels
 
     @cached_property
-    def _teachers_similarities(self) -> np.ndarray:
+    def _teachers_comparison(self) -> Comparison | None:
         seen = self.teachers_sightings
-        assert seen
-        return photo_similarities(seen) + _EARLY_WEIGHT * photo_similarities(seen, 1, _EARLY_FLOOR)
+        return compare(seen).plus(compare(seen, 1, _EARLY_FLOOR), _EARLY_WEIGHT) if seen else None
 
-    def _match_artwork(self, suggested: np.ndarray) -> np.ndarray:
+    def _blocks(self, first: Comparison, staff: np.ndarray) -> list[Block]:
+        crops, products = np.arange(len(staff)), np.arange(len(self.data.products))
+
+        def as_flags() -> np.ndarray:
+            blocks = split_store(first, staff)
+            return np.array([[*np.isin(crops, own.crops), *np.isin(products, own.products)] for own in blocks])
+
+        flags = self._once("blocks", as_flags)
+        return [Block(crops[row[: len(crops)]], products[row[len(crops) :]]) for row in flags]
+
+    def _match_artwork(self, first: Comparison, block: Block) -> np.ndarray:
         if not self.settings.warm_start.match_artwork:
-            return np.zeros((len(suggested), len(self.data.products)), np.float32)
-        return match_artwork(self.data, self.viewer.crops, suggested, self.context.threads)
+            return np.zeros((len(block.crops), len(block.products)), np.float32)
+        shown, suggested = np.isin(first.products, block.products), first.by_photo(block.crops, block.products)
+        crops, photos = self.viewer.crops[block.crops], self.data.references[shown]
+        return best_photos(
+            match_artwork(self.data, crops, photos, suggested, self.context.threads), first.products[shown]
+        )
 
-    def _once(self, name: str, work: Callable[[], np.ndarray]) -> np.ndarray:
+    def _once(self, name: str, work: Callable[[], np.ndarray | float]) -> np.ndarray:
         """Kept until the run ends, so that a resumed run goes on from the same evidence."""
         if not (path := self.run.evidence / f"{name}.npy").exists():
             np.save(content := io.BytesIO(), work())

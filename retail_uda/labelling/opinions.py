@@ -11,6 +11,7 @@ from retail_uda.recognition.gallery import unit
 # With few crops, their mean says more about their products than about the store.
 _CROPS_FOR_HALF_TRUST = 10
 _SAME_PHOTO = 0.95
+_PRODUCTS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,37 @@ class Sightings:
         return (crops.sum(axis=0) + weight * views.mean(axis=0)) / (len(crops) + weight)
 
 
-def photo_similarities(seen: Sightings, part: int = 0, floor: float = 2.0) -> np.ndarray:
-    """The cosine of each crop to each catalogue photo."""
+@dataclass(frozen=True)
+class Comparison:
+    """Crops and catalogue photos in one space, in which a dot product is their similarity."""
+
+    crops: np.ndarray
+    photos: np.ndarray
+    products: np.ndarray
+    """The product of each photo, in rising order."""
+
+    def plus(self, other: "Comparison", weight: float) -> "Comparison":
+        crops, photos = np.hstack([self.crops, weight * other.crops]), np.hstack([self.photos, other.photos])
+        return Comparison(crops, photos, self.products)
+
+    def by_photo(self, crops: np.ndarray, products: np.ndarray) -> np.ndarray:
+        """These crops by the photos of these products."""
+        return self.crops[crops] @ self.photos[np.isin(self.products, products)].T
+
+    def by_product(self, crops: np.ndarray, products: np.ndarray) -> np.ndarray:
+        return best_photos(self.by_photo(crops, products), self.products[np.isin(self.products, products)])
+
+
+def compare(seen: Sightings, part: int = 0, floor: float = 2.0) -> Comparison:
     kinds, crops = [unit(views[:, seen.part(part)]) for views in seen.views], unit(seen.crops[:, seen.part(part)])
     # Much of the gap between catalogue and store is one shift that all their descriptors share.
     photos = unit(np.sum([seen.by_photo(unit(views - views.mean(axis=0))) for views in kinds], axis=0))
     crops = unit(crops - seen.store_centre(crops, kinds[-1]))
     whitening = neighbour_whitening(crops, floor)
-    return unit(crops @ whitening) @ unit(photos @ whitening).T
+    return Comparison(unit(crops @ whitening), unit(photos @ whitening), seen.products)
 
 
-def by_product(similarities: np.ndarray, products: np.ndarray) -> np.ndarray:
+def best_photos(similarities: np.ndarray, products: np.ndarray) -> np.ndarray:
     """From a column for each catalogue photo to one for each product, which has its best photo's."""
     return np.maximum.reduceat(similarities, np.unique(products, return_index=True)[1], axis=1)
 
@@ -62,8 +83,10 @@ def twins_in_catalogue(seen: Sightings) -> set[tuple[int, int]]:
     """Pairs of products whose catalogue photos are all but the same."""
     photos = unit(np.hstack([unit((seen.plain - seen.plain.mean(axis=0))[:, seen.part(part)]) for part in (0, 1)]))
     twins = set()
-    for product in np.unique(seen.products):
-        alike = by_product(photos[seen.products == product] @ photos.T, seen.products).mean(axis=0)
-        others = np.flatnonzero(alike >= _SAME_PHOTO).tolist()
-        twins |= {(min(int(product), other), max(int(product), other)) for other in others if other != product}
+    for start in range(0, seen.products[-1] + 1, _PRODUCTS_AT_ONCE):
+        own = (start <= seen.products) & (seen.products < start + _PRODUCTS_AT_ONCE)
+        numbers = seen.products[own] - start
+        alike = class_means(best_photos(photos[own] @ photos.T, seen.products), numbers, numbers[-1] + 1)
+        pairs = np.argwhere(alike >= _SAME_PHOTO) + np.array([start, 0])
+        twins |= {(min(pair), max(pair)) for pair in pairs.tolist() if pair[0] != pair[1]}
     return twins

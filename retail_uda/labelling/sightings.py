@@ -25,7 +25,8 @@ class Viewer:
         self.data, self.seed, self.context = data, settings.seed, context
         self.painter, self.products = Painter(data, settings.model.side), data.labels[data.references]
         plan = settings.self_training
-        self.crops = np.arange(0, data.crop_count, 1 if plan.weight else max(1, -(-data.crop_count // plan.most_crops)))
+        stride = 1 if plan.weight else max(1, -(-data.crop_count // plan.crops_for(len(data.products))))
+        self.crops = np.arange(0, data.crop_count, stride)
         """The rows of the crops to label. Where only calibration needs that, a large store is sampled."""
         self.student_scenes = len(self.products) * int(np.clip(_STUDENTS_SCENES // len(self.products), 2, _MOST_ROUNDS))
 

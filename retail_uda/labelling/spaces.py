@@ -7,6 +7,7 @@ from scipy import sparse
 
 from retail_uda.recognition.gallery import unit
 
+SPACE_WIDTH = 384
 _NEIGHBOURS = 6
 _ROWS_AT_ONCE = 1024
 _SPREADING_ROUNDS = 16
@@ -60,12 +61,12 @@ def neighbour_whitening(rows: np.ndarray, floor: float) -> np.ndarray:
     return whitening((rows[:, None] - rows[neighbours]).reshape(-1, rows.shape[1]), floor)
 
 
-def store_space(parts: Sequence[np.ndarray], width: int = 384) -> np.ndarray:
+def store_space(parts: Sequence[np.ndarray]) -> np.ndarray:
     """Unit rows in which crops of one product lie close, from several descriptors of each crop."""
     rows = np.hstack([unit(part - part.mean(axis=0)) for part in parts])
     if not rows.any():
         return rows
-    rows = unit(rows @ principal_axes(rows)[1][:, :width])
+    rows = unit(rows @ principal_axes(rows)[1][:, :SPACE_WIDTH])
     return unit(rows @ neighbour_whitening(rows, 1.0))
 
 

@@ -92,9 +92,9 @@ def to_jpeg(image: Image.Image | Pixels, *, longest: int | None = None, quality:
     return encoded.getvalue()
 
 
-def to_picture(image: Image.Image) -> bytes:
-    """A product's picture for the staff page, small enough for a model file to hold thousands."""
-    return to_jpeg(image, longest=224, quality=80)
+def to_picture(image: Image.Image, among: int = 1) -> bytes:
+    """A product's picture for the staff page. It shrinks `among` thousands, so that a model file can hold them all."""
+    return to_jpeg(image, longest=int(np.clip(224 * (1500 / among) ** 0.5, 96, 224)), quality=80)
 
 
 def _content(photo: Photo) -> bytes:

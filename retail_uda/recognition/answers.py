@@ -1,5 +1,6 @@
 """What the checkout gets back."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -65,9 +66,16 @@ def answers(scores: Scores, info: ModelInfo, on_sale: np.ndarray) -> list[Result
         strict=True,
     )
     for probabilities, confidences, trust, status in rows:
-        order = np.argsort(-probabilities, kind="stable")
-        best = candidate(order[0], confidences)
-        offered = [candidate(column, confidences) for column in order[on_sale[order]][:CANDIDATES]]
+        best = candidate(int(probabilities.argmax()), confidences)
+        offered = [candidate(column, confidences) for column in _likeliest(probabilities, on_sale)]
         details, note = details_of(best.product, info), GREY_CAMERA if trust < 1.5 * GREY_TRUST else ""
         results.append(Result(best.product, best.confidence, status, offered, best.name, info.id, details, note))
     return results
+
+
+def _likeliest(probabilities: np.ndarray, on_sale: np.ndarray) -> Iterator[int]:
+    """Sorting a supermarket's range would take a tenth of an answer's time."""
+    left = np.where(on_sale, probabilities, -1)
+    for _ in range(min(CANDIDATES, np.count_nonzero(on_sale))):
+        yield (column := int(left.argmax()))
+        left[column] = -1

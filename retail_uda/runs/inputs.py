@@ -84,7 +84,8 @@ def find_photos(settings: Settings, run: RunFolder, taken: ShopPhotos | None = N
         shipped = settings.views.levels if settings.ships_its_levels else ("O",)
         task = read_task(settings.benchmark, settings.root, settings.task, shipped)
         return Found(
-            {"source": task.source, "labelled": PhotoSet(), "target": _capped(task.target, settings)} | task.scored
+            {"source": task.source, "labelled": PhotoSet(), "target": _capped(task.target, settings, task.source)}
+            | task.scored
         )
     assert settings.source
     catalogue = read_catalogue(settings.source, settings.columns)
@@ -101,7 +102,7 @@ def find_photos(settings: Settings, run: RunFolder, taken: ShopPhotos | None = N
     if dropped := sorted(set(labelled.products) - products):
         log.warning("Left out the labelled photos of %s, which the catalogue lacks.", name_some(dropped))
         labelled = labelled.pick([row for row, product in enumerate(labelled.products) if product in products])
-    target = _capped(target, settings)
+    target = _capped(target, settings, source)
     if settings.self_training.weight:
         sets = {"source": source, "labelled": labelled + enrolled, "target": target}
     else:
@@ -193,8 +194,8 @@ def _sees_colour(caches: dict[str, PhotoCache]) -> bool:
     return False
 
 
-def _capped(target: PhotoSet, settings: Settings) -> PhotoSet:
-    most = settings.self_training.most_crops
+def _capped(target: PhotoSet, settings: Settings, source: PhotoSet) -> PhotoSet:
+    most = settings.self_training.crops_for(len(set(source.products)))
     if len(target) <= most or not (settings.self_training.weight or settings.warm_start.enabled):
         return target
     log.info("Taking a sample of %d of the %d store crops.", most, len(target))

@@ -11,8 +11,8 @@ from retail_uda.runs.from_shop import find_shop, table_changes
 from retail_uda.runs.inputs import begin_run, find_photos, settled
 from retail_uda.shop.decisions import by_topic, with_details
 
-_NEW_DEFAULTS = {name: OUR_RECIPE[name] for name in ("backbone", "teacher", "model.side", "model.frozen")} | {
-    "self_training.rounds": Settings().self_training.rounds
+_NEW_DEFAULTS = {name: OUR_RECIPE[name] for name in ("backbone", "teacher", "model.frozen")} | {
+    name: Settings().flat()[name] for name in ("self_training.rounds", "self_training.most_crops")
 }
 log = logging.getLogger(__name__)
 

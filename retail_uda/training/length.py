@@ -10,14 +10,14 @@ from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.training.trainer import Trainer
 
-_DEFAULT_MINUTES = 8.0
+_DEFAULT_MINUTES, _MOST_MINUTES = 8.0, 110.0
 _PRODUCTS_IN_THAT_TIME = 60
 _FEWEST_STEPS = 20
 _EXPORT_SECONDS = 20
 
 
 def default_minutes(products: int) -> float:
-    return _DEFAULT_MINUTES * max(1, products / _PRODUCTS_IN_THAT_TIME) ** 0.75
+    return min(_MOST_MINUTES, _DEFAULT_MINUTES * max(1, products / _PRODUCTS_IN_THAT_TIME) ** 0.75)
 
 
 def default_steps(products: int) -> int:

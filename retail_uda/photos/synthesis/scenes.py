@@ -83,12 +83,12 @@ def clutter(side: int, rng: np.random.Generator) -> Pixels:
 
 
 def jiggle(store_crop: Pixels, side: int, rng: np.random.Generator) -> Pixels:
-    """A real crop as another frame might have caught it: moved, turned and lit a little differently."""
-    corners = _turn(_CORNERS + rng.normal(0, 0.03, (4, 2)), rng.normal(0, 0.14)) * rng.uniform(0.9, 1.35)
-    corners += rng.normal(0, 0.05, 2)
+    """A real crop as another frame might have caught it: nearer or further, from another side, in other light."""
+    corners = (_CORNERS + rng.normal(0, 0.06, (4, 2))) * np.exp(rng.normal(0, 0.1, 2))
+    corners = _turn(corners, rng.normal(0, 0.2)) * np.exp(rng.uniform(-0.35, 0.35)) + rng.normal(0, 0.07, 2)
     warp = cv2.getPerspectiveTransform(np.float32((_CORNERS + 0.5) * side), np.float32((corners + 0.5) * side))
     moved = cv2.warpPerspective(resize(store_crop, side), warp, (side, side), borderMode=cv2.BORDER_REFLECT)
-    graded = _grade(moved, np.exp(rng.normal(0, 0.18) + rng.normal(0, 0.04, 3)), rng)
+    graded = _grade(moved, np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3)), rng)
     return in_poor_light(graded, rng) if rng.random() < _POOR_LIGHT else graded
 
 
