@@ -28,8 +28,8 @@ class Strictness:
 
 
 # The student has learnt to part the products that it is tested on here, so its impostors are too easy.
-FIRST_LOOK = Strictness(lead=1.0, impostors=0.01, own_share=0.7)
-SECOND_LOOK = Strictness(lead=0.5, impostors=0.015, own_share=0.66)
+FIRST_LOOK = Strictness(lead=1.0, impostors=0.01, own_share=0.66)
+SECOND_LOOK = Strictness(lead=0.5, impostors=0.015, own_share=0.69)
 
 
 @dataclass(frozen=True)
