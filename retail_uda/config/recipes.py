@@ -103,6 +103,14 @@ def warn_of_idle(settings: Settings, given: Changes) -> None:
             why = "without --test"
         elif name == "model.bottleneck" and settings.model.head == "cosine":
             why = "on the cosine head"
+        elif name == "nvc.infill_area" and settings.nvc.negative != "infill":
+            why = "without --nvc.negative infill"
+        elif name in ("refinement.interval", "refinement.depth") and not settings.refinement.safe:
+            why = "with --refinement.no-safe"
+        elif name == "refinement.layers" and settings.refinement.raw_input:
+            why = "with --refinement.raw-input"
+        elif group == "columns" and settings.benchmark:
+            why = "with --benchmark"
         if why:
             log.warning("%s has no effect %s.", flag(name), why)
 

@@ -80,4 +80,6 @@ def _split(path: Path, graph: Path) -> ModelInfo | str:
 
 
 if __name__ == "__main__":
+    if sys.platform != "win32":
+        os.nice(10)  # The teacher's look needs every core.
     pickle.dump(_split(*map(Path, sys.argv[1:])), sys.stdout.buffer, protocol=5)

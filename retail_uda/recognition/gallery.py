@@ -109,7 +109,8 @@ class Gallery:
         likeness = _LIKENESS_OF_ONE_PHOTO
         if count > 1:
             others = looks[-1].sum(axis=0) - looks[-1]
-            likeness = float((unit(looks[-1]) * unit(others)).sum(axis=1).mean())
+            # The median, since one odd photo would lower the bar for everything else.
+            likeness = float(np.median((unit(looks[-1]) * unit(others)).sum(axis=1)))
         bar = length * float(np.interp(likeness, _LIKENESSES, _ENROLLED_BARS))
         return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), bar
 
@@ -121,22 +122,18 @@ class Gallery:
     def _teacher(self) -> np.ndarray:
         return self._centred(self.prototypes[:, self.student_width :])
 
-    def _centred(self, rows: np.ndarray) -> np.ndarray:
+    def _centred(self, prototypes: np.ndarray) -> np.ndarray:
         """Enrolments stay as they are: each is a mean already, and has a bar of its own."""
-        if not self.centring:
-            return np.ascontiguousarray(rows)
-        drawn = (self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED))
-        crops, photos = (self._directions(rows, drawn & kind) for kind in (self.is_group, ~self.is_group))
-        centres = unit(crops + _PHOTOS_SAY * photos)
-        centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
-        return np.where(drawn[:, None], rows + self.centring * (centres[self.owners] - rows), rows)
-
-    def _directions(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """Of each product's chosen rows together. Zero for a product without any."""
-        order, owners, starts = self._by_owner
-        sums = np.zeros((self._columns + 1, rows.shape[1]), np.float32)
-        sums[owners] = np.add.reduceat((rows * chosen[:, None])[order], starts)
-        return unit(sums)
+        order, centred = self._by_owner[0], np.array(prototypes, order="C")
+        drawn = order[((self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED)))[order]]
+        if self.centring and len(drawn):
+            _, starts, places = np.unique(self.owners[drawn], return_index=True, return_inverse=True)
+            rows, is_group = prototypes[drawn], self.is_group[drawn, None]
+            crops, photos = (unit(np.add.reduceat(rows * kind, starts)) for kind in (is_group, ~is_group))
+            centres = unit(crops + _PHOTOS_SAY * photos)
+            centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
+            centred[drawn] += self.centring * (centres[places] - rows)
+        return centred
 
     @cached_property
     def is_group(self) -> np.ndarray:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _REMEMBERED = 12
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     result: Result
     touching: bool
     """It seems to be two items."""
@@ -38,7 +38,7 @@ class Judge:
         self._halved: View | None = None
         self._halves: list[Result] = []
 
-    def verdict(self, views: Sequence[View]) -> Verdict:
+    def verdict(self, views: Sequence[View]) -> Judgement:
         """`views` has the best first. Fair views that were judged earlier still count."""
         new = [view for view in views if view not in self._opinions]
         self._opinions |= zip(new, self._recognise([view.crop for view in new]), strict=True)
@@ -51,15 +51,15 @@ class Judge:
         self._opinions = {view: self._opinions[view] for view in [*earlier[-_REMEMBERED:], *views]}
         known = [result for result in self._opinions.values() if result.status != "unknown"]
         if not known:
-            return Verdict(self._opinions[best], best.touching)
+            return Judgement(self._opinions[best], best.touching)
         votes: Counter[str] = Counter()
         for result in known:
             votes[result.product] += round(1000 * result.confidence)
         result = max(known, key=lambda result: (votes[result.product], result.confidence))
         if best.touching or len(votes) > 1 or result.status != "accepted":
-            return Verdict(doubted(result), best.touching)
+            return Judgement(doubted(result), best.touching)
         two = _repeats_itself(best.crop) or self._shows_another(best, result.product)
-        return Verdict(doubted(result) if two else result, two)
+        return Judgement(doubted(result) if two else result, two)
 
     def _shows_another(self, view: View, product: str) -> bool:
         """Two packs side by side can have the outline of one. Then a half of the crop is another product."""

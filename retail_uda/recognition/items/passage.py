@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 
 from retail_uda.recognition.items.item import Item
-from retail_uda.recognition.items.judging import Judge, Verdict, doubted
+from retail_uda.recognition.items.judging import Judge, Judgement, doubted
 from retail_uda.recognition.items.looks import Change
 from retail_uda.recognition.items.sightings import View
 from retail_uda.recognition.items.tracks import Track
@@ -24,11 +24,11 @@ class Passage:
 
     def __init__(self, number: int, track: Track, judge: Judge, before: "Passage | None") -> None:
         self.id, self.start, self.track, self.before = number, track.start, track, before
-        self.verdict: Verdict | None = None
+        self.verdict: Judgement | None = None
         self.ended = self.reported = False
-        self._accepted_before: Verdict | None = None
+        self._accepted_before: Judgement | None = None
         self._judge = judge
-        self._job: Future[Verdict] | None = None
+        self._job: Future[Judgement] | None = None
         self._asked: list[View] = []
         self._asked_at = -float("inf")
 
@@ -120,7 +120,7 @@ class Passage:
                 self._asked = []  # The next frame asks again.
             self.verdict = job.result()
 
-    def _last_verdict(self) -> Verdict:
+    def _last_verdict(self) -> Judgement:
         assert self.verdict
         earlier = self._accepted_before
         return earlier if earlier and earlier.result.product == self.verdict.result.product else self.verdict
