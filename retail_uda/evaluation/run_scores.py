@@ -31,7 +31,7 @@ def by_head(network: Network) -> Predict:
 
 
 def by_readout(network: Network, readout: Readout, teacher: Teacher | None) -> Predict:
-    """As the exported model answers. Shuffled photos probe the student, and are not shown to the teacher."""
+    """As the exported model answers upright photos. Shuffled ones probe the student, and skip the teacher."""
 
     def predict(images: Tensor, pixels_of: Callable[[int], Pixels] | None) -> Tensor:
         descriptors = network.eval().descriptors(images)

@@ -76,6 +76,6 @@ def answers(scores: Scores, info: ModelInfo, on_sale: np.ndarray) -> list[Result
 def _likeliest(probabilities: np.ndarray, on_sale: np.ndarray) -> Iterator[int]:
     """Sorting a supermarket's range would take a tenth of an answer's time."""
     left = np.where(on_sale, probabilities, -1)
-    for _ in range(min(CANDIDATES, np.count_nonzero(on_sale))):
+    for _ in range(min(CANDIDATES, int(np.count_nonzero(on_sale)))):
         yield (column := int(left.argmax()))
         left[column] = -1
