@@ -1,5 +1,6 @@
 """Is `accepted` right? The default recipe on five shops, on strangers, and after staff's answers."""
 
+import csv
 import json
 import statistics
 import tempfile
@@ -25,7 +26,7 @@ from retail_uda.recordings.crops import write_crops
 Figures = dict[str, dict[str, float]]
 """Shares, by table and then by column."""
 
-_QUESTIONS = {"shelf": 200, "produce": 50}
+_QUESTIONS = {"shelf": 200, "produce": 50, "counter": 10}
 _LEFT_OUT, _SHOTS = 6, 5
 _STEPS_FROM_A_RUN, _STEPS_WITHOUT_TEACHER = 100, 375
 
@@ -133,11 +134,20 @@ def counter(bench: Bench) -> Figures:
     if not (crops := bench.out / "counter" / "crops").exists():
         write_crops([bench.data / "counter" / "store"], crops)
     model, test = bench.model("counter", bench.data / "counter" / "catalogue", crops), bench.photos("counter", "test")
+    figures = {"test": in_frames(model, test)}
+    with (crops / "items.csv").open(encoding="utf-8-sig") as listed:
+        truths = {Path(row["crop"]).name: Path(row["source"]).parent.name for row in csv.DictReader(listed)}
+    questions = model.classifier.review.questions(_QUESTIONS["counter"])
+    model.classifier.review.answer({own.group: truths[Path(own.photos[0]).name] for own in questions})
+    return figures | {"after review": in_frames(model, test)}
+
+
+def in_frames(model: StoreModel, test: PhotoSet) -> dict[str, float]:
     frames = find(model.classifier, test.paths)
     found = [items[0].result if isinstance(items, list) and len(items) == 1 else None for items in frames]
     right = np.array([bool(one and one.product == truth) for one, truth in zip(found, test.products, strict=True)])
     accepted = np.array([bool(one and one.status == "accepted") for one in found])
-    return {"test": {"accuracy": right.mean(), "accepted": accepted.mean(), "of those, right": right[accepted].mean()}}
+    return {"accuracy": right.mean(), "accepted": accepted.mean(), "of those, right": right[accepted].mean()}
 
 
 def left_out(name: str, bench: Bench) -> Figures:

@@ -172,7 +172,9 @@ def test_added_terms_see_the_crops_that_have_no_label(train, monkeypatch):
     assert min(labels) == -1 < max(labels)
 
 
-def test_a_grey_camera_gets_a_model_without_colour(train, own_photos, shop):
+def test_a_grey_camera_gets_a_model_without_colour(train, own_photos, shop, monkeypatch):
+    # After so few steps the student knows nothing, and would withhold what the artwork vouches for.
+    monkeypatch.setattr("retail_uda.labelling.consensus._LEAST_PROBABILITY", 0)
     for path in own_photos["target"].iterdir():
         Image.open(path).convert("L").save(path)
     export(run := train(**own_photos, **WITH_ARTWORK), run / "model.onnx")
