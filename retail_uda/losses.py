@@ -30,8 +30,8 @@ def negative_view_contrast(anchors: Tensor, positives: Tensor, negatives: Tensor
     return -(similarities / temperature).log_softmax(1)[:, 0].mean()
 
 
-def reversal_coefficient(step: int, ceiling: float) -> float:
-    return ceiling * (2 / (1 + math.exp(-step / 1000)) - 1)
+def reversal_coefficient(step: int, ceiling: float, rise: int = 1000) -> float:
+    return ceiling * (2 / (1 + math.exp(-step / rise)) - 1)
 
 
 def reverse_gradient(values: Tensor, coefficient: float) -> Tensor:

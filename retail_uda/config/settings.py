@@ -107,6 +107,8 @@ class Domain:
     kind: Literal["dann", "cdan", "cdan-e"] = "cdan"
     ceiling: Amount = 1.0
     """The limit of the gradient reversal."""
+    rise: AtLeastOne = 1000
+    """The reversal reaches 46% of its limit after this many steps, and 99% after five times as many."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class DomainTerm(Term):
             inputs = inputs / _PROJECTED_WIDTH**0.5
         elif self.settings.kind != "dann":
             inputs = losses.conditioned(inputs, probabilities)
-        inputs = losses.reverse_gradient(inputs, losses.reversal_coefficient(step.number, self.settings.ceiling))
+        reversal = losses.reversal_coefficient(step.number, self.settings.ceiling, self.settings.rise)
+        inputs = losses.reverse_gradient(inputs, reversal)
         weights = losses.certainty_weights(probabilities) if self.settings.kind == "cdan-e" else None
         return self.settings.weight * losses.domain_loss(self.discriminator(inputs)[:, 0], len(source.logits), weights)
