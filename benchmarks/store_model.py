@@ -1,5 +1,6 @@
 """A model trained for a benchmark, and what it makes of photos. The store's labels only score it."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -56,8 +57,10 @@ class StoreModel:
         """Train, unless that is done. The steps are the default's, however busy the machine is."""
         if not (run / "model.onnx").exists():
             changes.setdefault("steps", default_steps(len(set(read_labelled(catalogue).products))))
+            began = time.perf_counter()
             with mock.patch.object(pipeline, "Labeller", WatchedLabeller):
                 pipeline.train(settings_for(source=catalogue, target=store, out=run, **changes))
+            print(f"Trained '{run}' in {(time.perf_counter() - began) / 60:.1f} minutes.", flush=True)
         self.parts: dict[str, float] = read_json(run / "parts.json") if (run / "parts.json").exists() else {}
         self.classifier = Classifier(run / "model.onnx", shop=shop)
         self.asked = 0

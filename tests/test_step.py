@@ -12,6 +12,7 @@ from torch.nn.utils import parameters_to_vector
 
 from benchmarks.plain_step import plain_sdat_nvc_step
 from retail_uda.models.network import Network
+from retail_uda.models.pretrained import Architecture
 from retail_uda.training.objective import Objective
 from retail_uda.training.terms.base import Step
 from retail_uda.training.terms.safe_training import SafeTraining
@@ -37,6 +38,26 @@ def test_staged_backbone_equals_timm(recompute):
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(encoder.descriptors(images)[:, :64], theirs)
     torch.testing.assert_close(*(torch.autograd.grad(features[:, 0].sum(), images)[0] for features in (ours, theirs)))
+
+
+@pytest.mark.parametrize("kind", [architecture(), Architecture("mobilenetv3_small_050", {})], ids=["ViT", "CNN"])
+def test_avoiding_slow_bf16_kernels_changes_no_gradient(kind):
+    torch.manual_seed(0)
+    usual, images = Network(kind.build(32), kind, minute_settings().model, 4).eval(), torch.rand(4, 3, 32, 32)
+    (quick := copy.deepcopy(usual)).encoder.avoid_slow_bf16()
+    for network in (usual, quick):
+        network.features(images)[:, 0].sum().backward()
+    torch.testing.assert_close(*([weight.grad for weight in own.parameters()] for own in (usual, quick)))
+
+
+def test_a_shorter_rise_gives_the_reversal_of_a_later_step():
+    def gradient(number, **changes):
+        objective, step, _ = prepared("dann", number, **changes)
+        weight = objective.network.encoder.backbone.blocks[0].mlp.fc1.weight
+        return torch.autograd.grad(objective.eval()(step)["domain"], weight)[0]
+
+    assert gradient(100, **{"domain.rise": 200}).equal(gradient(500))
+    assert not gradient(100).equal(gradient(500))
 
 
 def test_sam_update_equals_a_hand_computation():

@@ -1,5 +1,7 @@
 """What training and export need from a timm backbone, and the encoder that serves any of them."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -38,6 +40,9 @@ class Encoder(Protocol):
         """How many layers below the top each parameter lies."""
 
     def compile_blocks(self) -> None: ...
+
+    def avoid_slow_bf16(self) -> None:
+        """Work around the kernels whose gradients a CPU takes many times longer over in bf16."""
 
     def activations(self) -> int:
         """About how many values one image keeps for the backward pass."""
@@ -85,6 +90,20 @@ class StagedEncoder(nn.Module):
     def compile_blocks(self) -> None:
         """Nothing: a small CNN on a GPU waits for its loader, not for its kernels."""
 
+    def avoid_slow_bf16(self) -> None:
+        """Depthwise convolutions, but for the plain 3 x 3."""
+        for layer in self.backbone.modules():
+            is_depthwise = isinstance(layer, nn.Conv2d) and layer.groups > 1
+            if is_depthwise and layer.weight.requires_grad and (layer.kernel_size, layer.stride) != ((3, 3), (1, 1)):
+                layer.forward = partial(_learning_in_fp32, layer.forward)
+
     def activations(self) -> int:
         sizes = (stage["num_chs"] * (self.side // stage["reduction"]) ** 2 for stage in self._stages)
         return _TENSORS_PER_STAGE * sum(sizes)
+
+
+def _learning_in_fp32(convolve: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+    if not torch.is_grad_enabled():
+        return convolve(maps)
+    with torch.autocast("cpu", enabled=False):
+        return convolve(maps.float()).to(maps.dtype)

@@ -49,6 +49,11 @@ class VitEncoder(nn.Module):
         # size than the first, as when SSRT's copies join between the two, and save other tensors.
         self._run_block = torch.compile(_run_block)
 
+    def avoid_slow_bf16(self) -> None:
+        """Fused attention."""
+        for block in self.backbone.blocks:
+            block.attn.fused_attn = False
+
     def activations(self) -> int:
         return self.backbone.patch_embed.num_patches * self.width * self.depth * _TENSORS_PER_BLOCK
 

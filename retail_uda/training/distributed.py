@@ -26,7 +26,7 @@ from retail_uda.photos.reading import Pixels
 from retail_uda.training.views import to_floats
 
 T = TypeVar("T")
-_IMAGES_AT_ONCE = 32
+_IMAGES_AT_ONCE, _MOST_PAINTERS = 32, 4
 _LAUNCHERS_PRECISIONS: dict[str, Precision] = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
 
 
@@ -86,7 +86,9 @@ class DistributedContext:
             raise failure
         return result
 
-    def load(self, dataset: Dataset, keys: Iterable[int]) -> DataLoader:
+    def load(self, dataset: Dataset, keys: Sequence[int]) -> Iterable[Any]:
+        if not (self.workers or self.on_gpu):
+            return self._between_passes(dataset.__getitem__, keys)
         # With a generator of its own, the loader leaves torch's global one alone.
         return DataLoader(
             dataset,
@@ -120,7 +122,7 @@ class DistributedContext:
             return torch.from_numpy(np.stack([paint(row) for row in range(start, min(start + _IMAGES_AT_ONCE, count))]))
 
         if not self.workers:
-            yield from map(chunk, starts)
+            yield from self._between_passes(chunk, starts)
             return
         with ThreadPoolExecutor(self.workers) as pool:
             ahead: deque[Future[Tensor]] = deque()
@@ -129,6 +131,12 @@ class DistributedContext:
                 if len(ahead) > self.workers:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
+
+    def _between_passes(self, make: Callable[[int], T], keys: Sequence[int]) -> Iterator[T]:
+        """One for each core at a time, while the network rests. Beside it, they would stall torch's threads."""
+        with ThreadPoolExecutor(threads := min(self.threads, _MOST_PAINTERS)) as pool:
+            for start in range(0, len(keys), threads):
+                yield from list(pool.map(make, keys[start : start + threads]))
 
     def _best_precision(self) -> Precision:
         launchers = os.environ.get("ACCELERATE_MIXED_PRECISION", "").lower()

@@ -53,4 +53,4 @@ def _time_steps(trainer: Trainer) -> float:
         times.append(time.monotonic())
     trainer.restore(untouched)
     # The first steps warm up.
-    return statistics.mean(later - earlier for earlier, later in pairwise(times[count // 3 :]))
+    return statistics.mean(later - earlier for earlier, later in pairwise(times[count // 3 - 1 :]))

@@ -24,6 +24,8 @@ class Trainer:
         self.network, self.data, self.settings, self.context = network, data, settings, context
         self.objective = Objective(network, settings, data.crop_count).to(context.device)
         network.precision, network.grey = context.precision, data.grey
+        if context.precision == "bf16" and not context.on_gpu:
+            network.encoder.avoid_slow_bf16()
         machine = settings.machine
         network.encoder.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
         if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
