@@ -8,6 +8,8 @@ import numpy as np
 import onnxruntime
 
 SURE, GUESSED = 0.9, 9
+TURNS = ((2, 4, 6), (1, 3, 5, 7))
+"""In eighths of a turn."""
 
 
 class Look(NamedTuple):
@@ -51,11 +53,14 @@ class Client:
 
     def _score(self, rgb: np.ndarray) -> tuple[int, float, float]:
         first, look = self._first_look(rgb)
-        if look.probability * look.familiarity < SURE and self.calibration["turns"]:
-            turned = [(first, look), *(self._first_look(np.rot90(rgb, turn)) for turn in (1, 2, 3))]
-            fits = np.array([similarities[self.owners >= 0].max() for similarities, _ in turned])
-            best = int((fits + 0.05 * (np.arange(4) == 0)).argmax())
-            rgb, (first, look) = np.rot90(rgb, best), turned[best]
+        as_given = rgb
+        for tries in TURNS if self.calibration["turns"] else ():
+            if look.probability * look.familiarity < SURE:
+                pictures = [_turned(as_given, eighths) for eighths in tries]
+                each_way = [(rgb, first, look), *((picture, *self._first_look(picture)) for picture in pictures)]
+                fits = np.array([similarities[self.owners >= 0].max() for _, similarities, _ in each_way])
+                fits[0] += 0.05
+                rgb, first, look = each_way[fits.argmax()]
         is_guess = self.bars[look.nearest] == GUESSED and self.is_group[look.nearest]
         settled = look.probability * look.familiarity >= SURE and (look.trust != 0.5 or is_guess)
         if self.calibration["teacher"] and not settled:
@@ -110,6 +115,16 @@ class Client:
         best = np.full(len(self.info["products"]) + 1, -1.0)
         np.maximum.at(best, self.owners, similarities)
         return best
+
+
+def _turned(rgb: np.ndarray, eighths: int) -> np.ndarray:
+    """An odd number of eighths turns the crop as if it were square, and mirrors it into the corners."""
+    if eighths % 2:
+        size = np.array(rgb.shape[:2])[:, None, None]
+        down, across = (np.indices(rgb.shape[:2]) + 0.5) / size - 0.5
+        places = np.abs(0.5 + np.array([down + across, across - down]) * 0.5**0.5)
+        rgb = rgb[*((1 - np.abs(1 - places)) * size).astype(int).clip(max=size - 1)]
+    return np.rot90(rgb, eighths // 2)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

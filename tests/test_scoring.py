@@ -1,12 +1,14 @@
-"""Which looks a crop gets: quarter turns, and the teacher's."""
+"""Which looks a crop gets: turns, and the teacher's."""
 
 from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from retail_uda.recognition.crop import read_crop
+from export import client
+from retail_uda.recognition.crop import read_crop, turned
 from retail_uda.recognition.decision import Calibration, Curve, decide
 from retail_uda.recognition.gallery import FOR_THE_TEACHER, VOUCHED, Gallery, unit
 from retail_uda.recognition.model_file import ModelInfo
@@ -48,6 +50,29 @@ def statuses(runtime, photos, info=None, **how):
 def test_a_pack_is_rung_up_any_way_up_and_the_teacher_sees_it_upright(runtime, turns):
     assert statuses(runtime, [np.rot90(pack, turns) for pack in PACKS]) == ["accepted"] * 2
     np.testing.assert_array_equal(runtime.shown, PACKS[1:])
+
+
+def smooth_pack(side=64):
+    """Round, since a slant cuts off the corners."""
+    colours = np.asarray(Image.fromarray(PACKS[0][:4, :4]).resize((side, side)), float) - 127.5
+    within = np.hypot(*np.indices((side, side)) - (side - 1) / 2) < 0.45 * side
+    return (127.5 + colours * within[..., None]).astype(np.uint8)
+
+
+@pytest.mark.parametrize("degrees", [45, 135, 225, 315])
+def test_a_slanted_pack_is_rung_up(runtime, degrees):
+    pack = Image.fromarray(smooth_pack())
+    rows = pixels_as_embeddings([np.asarray(pack), np.tile(PACKS[1], (8, 8, 1))])
+    gallery = Gallery(rows, np.arange(2), np.full(2, VOUCHED), ["", ""], rows.shape[1])
+    calibration = Calibration(30, 0.9, 0.1, Curve(0.7, 40, 0), turns=True)
+    info = ModelInfo("", ["a", "b"], 64, 64, "bicubic", calibration, gallery)
+    assert statuses(runtime, [pack.rotate(degrees, fillcolor=(127,) * 3)], info) == ["accepted"]
+
+
+@pytest.mark.parametrize("eighths", range(8))
+def test_the_sample_client_turns_a_crop_as_the_library_does(eighths):
+    square = np.asarray(Image.fromarray(PACKS[0][:4, :4]).resize((96, 96)))
+    assert np.abs(client._turned(square, eighths) - turned(square, [eighths])[0].astype(float)).mean() < 2
 
 
 def test_a_model_that_was_not_calibrated_for_turns_tries_none(runtime):

@@ -1,7 +1,9 @@
 """A photo as the till holds it while it is recognised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from PIL import Image
 
 from retail_uda.photos.reading import Photo, Pixels, read_photo, squash
@@ -25,3 +27,16 @@ def read_crop(photo: Photo, info: ModelInfo, bgr: bool = False) -> Crop:
     if picture.width * picture.height > _MOST_PIXELS_HELD:
         picture = Image.fromarray(squash(picture, info.side, info.resample))
     return Crop(square, picture)
+
+
+def turned(square: Pixels, eighths: Sequence[int]) -> list[Pixels]:
+    """The square after each of these numbers of eighths of a turn."""
+    slanted = _slanted(square) if any(turn % 2 for turn in eighths) else square
+    return [np.rot90(slanted if turn % 2 else square, turn // 2) for turn in eighths]
+
+
+def _slanted(square: Pixels) -> Pixels:
+    """Its corners are filled with a mirror image, since black ones would be unlike any crop."""
+    rim = len(square) // 4
+    padded = Image.fromarray(np.pad(square, ((rim, rim), (rim, rim), (0, 0)), "symmetric"))
+    return np.asarray(padded.rotate(45, Image.Resampling.BILINEAR))[rim:-rim, rim:-rim]

@@ -1,11 +1,12 @@
 """From crops to scores: a first look by the student and, where that is not sure, a second with the teacher."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from retail_uda.photos.reading import is_grey, squash
-from retail_uda.recognition.crop import Crop
+from retail_uda.recognition.crop import Crop, turned
 from retail_uda.recognition.decision import GREY_TRUST, GUESS_TRUST, SURE, TWIN_TRUST, Calibration, Curve, Scores
 from retail_uda.recognition.gallery import GUESSED, VOUCHED, Gallery
 from retail_uda.recognition.model_file import ModelInfo
@@ -16,8 +17,10 @@ Ask = Callable[[np.ndarray], np.ndarray]
 
 # What the student knows but the teacher does not, such as a pack behind a hand, is worth a question.
 _STUDENT_ALONE = 0.5
-# A crop is turned only where that fits clearly better, since four tries give a wrong product four chances.
+# A crop is turned only where that fits clearly better, since each try gives a wrong product another chance.
 _TURN_MARGIN = 0.05
+_TRIES = ((2, 4, 6), (1, 3, 5, 7))
+"""In eighths of a turn: the quarter turns, and then the slants between them."""
 
 
 def score_crops(
@@ -28,23 +31,27 @@ def score_crops(
     A `quick` look never asks the teacher, and a `thorough` one always does.
     """
     embeddings, head = runtime.student([crop.square for crop in crops])
-    quarter_turns = np.zeros(len(crops), int)
+    upright, eighths = embeddings.copy(), np.zeros(len(crops), int)
 
-    def turn_upright(rows: np.ndarray) -> np.ndarray:
-        turned, _ = runtime.student([np.rot90(crops[row].square, turn) for row in rows for turn in (1, 2, 3)])
-        each_way = np.hstack([embeddings[rows, None], turned.reshape(len(rows), 3, -1)])
+    def try_turns(tries: tuple[int, ...], rows: np.ndarray) -> np.ndarray:
+        tried, _ = runtime.student([square for row in rows for square in turned(crops[row].square, tries)])
+        each_way = np.hstack([upright[rows, None], tried.reshape(len(rows), len(tries), -1)])
         fits = info.gallery.student_similarities(each_way)[..., info.gallery.owners >= 0].max(axis=2)
-        quarter_turns[rows] = (fits + _TURN_MARGIN * (np.arange(4) == 0)).argmax(axis=1)
-        return each_way[np.arange(len(rows)), quarter_turns[rows]]
+        fits[:, 0] += _TURN_MARGIN
+        best = fits.argmax(axis=1)
+        upright[rows] = each_way[np.arange(len(rows)), best]
+        eighths[rows] = np.where(best, np.array(tries)[best - 1], eighths[rows])
+        return upright[rows]
 
     def ask_teacher(rows: np.ndarray) -> np.ndarray:
         assert info.teacher
         squares = [squash(crops[row].picture, info.side, info.resample) for row in rows]
-        return info.teacher(runtime.teacher([*map(np.rot90, squares, quarter_turns[rows].tolist())]))
+        squares = [turned(square, [turn])[0] for square, turn in zip(squares, eighths[rows].tolist(), strict=True)]
+        return info.teacher(runtime.teacher(squares))
 
     # A trained head knows nothing of what was added since.
     head = head if info.head and info.gallery is runtime.info.gallery else None
-    turning = turn_upright if info.calibration.turns else None
+    turning = [partial(try_turns, tries) for tries in _TRIES if info.calibration.turns]
     asking = None if quick else ask_teacher
     scores = score_embeddings(info.gallery, info.calibration, embeddings, asking, head, thorough, turning)
     grey = [info.colour and is_grey(crop.square) for crop in crops]
@@ -58,14 +65,15 @@ def score_embeddings(
     ask_teacher: Ask | None = None,
     head: np.ndarray | None = None,
     thorough: bool = False,
-    turn_upright: Ask | None = None,
+    turning: Sequence[Ask] = (),
 ) -> Scores:
     """Only doubtful crops are turned upright, and only those that are still doubtful are shown to the slow teacher."""
     similarities = gallery.student_similarities(student)
     scores = _first_look(gallery, calibration, similarities, head)
-    if turn_upright and len(rows := np.flatnonzero(~_is_recognised(scores))):
-        similarities[rows] = gallery.student_similarities(turn_upright(rows))
-        scores.put(rows, _first_look(gallery, calibration, similarities[rows], None))
+    for turn_upright in turning:
+        if len(rows := np.flatnonzero(~_is_recognised(scores))):
+            similarities[rows] = gallery.student_similarities(turn_upright(rows))
+            scores.put(rows, _first_look(gallery, calibration, similarities[rows], None))
     if calibration.teacher and ask_teacher:
         # The teacher cannot make more than a guess of a guess.
         nearest = gallery.nearest_of(similarities, scores.probabilities.argmax(axis=1))
