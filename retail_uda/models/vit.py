@@ -51,8 +51,9 @@ class VitEncoder(nn.Module):
 
     def avoid_slow_bf16(self) -> None:
         """Fused attention."""
-        for block in self.backbone.blocks:
-            block.attn.fused_attn = False
+        for layer in self.backbone.modules():
+            if isinstance(layer, Attention):
+                layer.fused_attn = False  # type: ignore[misc]
 
     def activations(self) -> int:
         return self.backbone.patch_embed.num_patches * self.width * self.depth * _TENSORS_PER_BLOCK
