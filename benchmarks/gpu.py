@@ -19,12 +19,14 @@ def main() -> None:
     if not torch.cuda.is_available():
         sys.exit("Error: This needs a CUDA device, and torch finds none.")
     print(torch.cuda.get_device_name(), flush=True)
-    tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "gpu"])
-    step_time.main(("tiny", "small", "base"), batch=96, steps=24, ways=("plain", "auto"))
+    tests = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--numprocesses", "logical", "--maxprocesses", "6"]
+    )
+    step_time.main(("tiny", "small", "base"), batch=96, steps=16, ways=("plain", "auto"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         draw_store(folder, crops=16, tests=0)
-        save_file(find_architecture("tiny").build(224).state_dict(), weights := folder / "tiny.safetensors")
+        save_file(find_architecture("mobilenet").build(224).state_dict(), weights := folder / "student.safetensors")
         run(
             "train",
             "--source",

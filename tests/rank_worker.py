@@ -24,7 +24,7 @@ def observed(self, number, steps, batch):
     if number == stop_at:
         raise KeyboardInterrupt
     figures = step(self, number, steps, batch)
-    seen.update(self.objective.state_dict(), photos=batch.images)
+    seen.update(self.objective.state_dict(), photos=torch.as_tensor(batch.images))
     return figures
 
 

@@ -13,6 +13,7 @@ from export.client import Client
 from retail_uda import Classifier, UserError
 from retail_uda.export import export, exporter
 from retail_uda.photos.reading import read_photo
+from retail_uda.recognition.gallery import NOBODY
 from retail_uda.runs.folder import RunFolder
 from retail_uda.runs.inputs import open_photos
 from tests.helpers import HOSTILE_NAME, PRODUCTS, save, sure_crop
@@ -39,7 +40,9 @@ def test_every_crop_is_in_one_question_and_answers_hold_at_once_until_undone(cli
     said = cli("review", model, "--answers", tmp_path / "answers.csv")
     assert "Answered 2 questions. Taken as none of ours, for want of a product: 1." in said
     assert len(watching.review.questions()) == len(lines) - 2 == watching.review.progress().left
-    assert other in [candidate.product for candidate in watching.predict(photos)[0].candidates[:2]]
+    gallery = watching.info.gallery
+    owners = [gallery.owners[gallery.groups.index(line["group"])] for line in (first, second)]
+    assert owners == [watching.info.products.index(other), NOBODY] and watching.predict(photos)[0] != before[0]
     assert watching.predict(photos)[1].status != "accepted"
     cli("products", model, "--undo")
     assert watching.predict(photos) == before and len(watching.review.questions()) == len(lines)
