@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from retail_uda import Tracker, Update, UserError
+from retail_uda.recognition.items.sightings import Sighting
 from tests.camera import ByColour, counter, crossing, film, hand, lying, pack
 
 
@@ -111,6 +112,17 @@ def test_two_apart_and_two_in_a_row_are_each_rung_up():
 def test_two_that_touch_are_never_accepted(other, drop):
     present, finished = play(film(2, lying("juice", 0.3, 1.5, x=0.42), lying(other, 0.3, 1.5, x=0.58, y=0.5 + drop)))
     assert len(finished) == 1 and not rung_up(finished) and not any(map(rung_up, present))
+
+
+def test_two_rough_shapes_at_an_angle_are_two_and_a_banana_is_one():
+    pair, banana = np.zeros((2, 120, 160), np.uint8)
+    pouch = [(20, 95), (30, 45), (40, 42), (42, 28), (54, 30), (53, 44), (64, 48), (56, 100)]
+    box = [(54, 100), (54, 86), (86, 69), (88, 60), (96, 63), (122, 48), (130, 62)]
+    for part in (pouch, box):
+        cv2.fillPoly(pair, [np.array(part)], 1)
+    cv2.ellipse(banana, (80, 20), (65, 65), 0, 30, 150, 1, 16)
+    sightings = [Sighting(mask > 0, np.zeros_like(mask, bool), None) for mask in (pair, banana)]
+    assert [sighting.touching for sighting in sightings] == [True, False]
 
 
 def test_an_item_that_another_is_pushed_against_is_in_doubt_until_they_part():

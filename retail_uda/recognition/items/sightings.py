@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import cv2
 import numpy as np
@@ -106,11 +106,25 @@ def _is_two_shapes(mask: np.ndarray) -> bool:
     size, whole = cv2.contourArea(outline), _hull_area(outline)
     if size >= 0.88 * whole or len(outline) > _MOST_CORNERS:
         return False
+    # A gentle bend may be one banana. Beside a deep notch, the parts may be rough, as with a spout or a shadow.
+    roughness = 1.2 if _has_deep_notch(outline) else 1.07
     for start, end in combinations(range(len(outline)), 2):
         parts = [
             _hull_area(part) for part in (outline[start : end + 1], np.vstack([outline[end:], outline[: start + 1]]))
         ]
-        if min(parts) > 0.22 * size and sum(parts) < min(0.89 * whole, 1.07 * size):
+        if min(parts) > 0.22 * size and sum(parts) < min(0.89 * whole, roughness * size):
+            return True
+    return False
+
+
+def _has_deep_notch(outline: np.ndarray) -> bool:
+    """Whether it leaves a long side of its hull by more than 40% of that side's length."""
+    corners = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
+    points, shortest_squared = np.tile(outline.reshape(-1, 2).astype(float), (2, 1)), cv2.contourArea(outline) / 4
+    for start, end in pairwise([*corners, corners[0] + len(outline)]):
+        side, inside = points[end] - points[start], points[start:end] - points[start]
+        depth_times_length = np.abs(inside @ [side[1], -side[0]]).max()
+        if depth_times_length > 0.4 * max(side @ side, shortest_squared):
             return True
     return False
 
