@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-SURE, GUESSED = 0.9, 9
+SURE, BEYOND_DOUBT, SECONDED, GUESSED = 0.9, 0.99, 0.8, 9
 TURNS = ((2, 4, 6), (1, 3, 5, 7))
 """In eighths of a turn."""
 
@@ -65,6 +65,10 @@ class Client:
         settled = look.probability * look.familiarity >= SURE and (look.trust != 0.5 or is_guess)
         if self.calibration["teacher"] and not settled:
             look = self._second_look(rgb, first, look)
+        elif self.calibration["teacher"] and look.trust == 1 and look.probability * look.familiarity < BEYOND_DOUBT:
+            second = self._second_look(rgb, first, look)
+            if second.column != look.column or second.probability * second.familiarity * second.trust < SECONDED:
+                look = second
         trust = look.trust
         if self.info["colour"] and np.ptp(rgb, axis=2).max() <= 2:
             trust = 0.1

@@ -68,8 +68,8 @@ def statuses(readout, *how, **more):
     return set(decide(look(readout, *how, **more), readout.calibration))
 
 
-def test_a_vouched_product_is_accepted_without_asking_the_teacher(readout):
-    assert statuses(readout, 0, asked=(asked := [])) == {"accepted"} and not asked
+def test_a_vouched_product_is_accepted_and_mostly_without_the_teacher(readout):
+    assert statuses(readout, 0, asked=(asked := [])) == {"accepted"} and len(asked) < 20
 
 
 @pytest.mark.parametrize("thing", [GUESSED_FOR, *TWINS])

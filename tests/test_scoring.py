@@ -82,3 +82,23 @@ def test_a_model_that_was_not_calibrated_for_turns_tries_none(runtime):
 
 def test_a_quick_look_leaves_the_teacher_out(runtime):
     assert statuses(runtime, PACKS, quick=True) == ["accepted", "unsure"] and not runtime.shown
+
+
+@pytest.mark.parametrize(
+    ("students", "teachers", "status", "asked"),
+    [
+        pytest.param(1.0, 0.0, "accepted", False, id="beyond doubt"),
+        pytest.param(0.65, 0.55, "accepted", True, id="seconded, though the second look alone is not sure"),
+        pytest.param(0.65, 0.45, "unsure", True, id="a look-alike that only the student falls for"),
+    ],
+)
+def test_an_answer_that_is_sure_but_not_certain_needs_the_teacher(runtime, students, teachers, status, asked):
+    own, other = pixels_as_embeddings(PACKS)[0], pixels_as_embeddings([PACKS[0][::-1]])[0]
+    unrelated = unit(other - own * (own @ other))
+
+    def resembling(similarity):
+        return (similarity * own + (1 - similarity**2) ** 0.5 * unrelated)[None]
+
+    runtime.student = lambda _: (resembling(students), None)
+    runtime.teacher = lambda squares: runtime.shown.extend(squares) or resembling(teachers)
+    assert statuses(runtime, PACKS[:1]) == [status] and bool(runtime.shown) == asked

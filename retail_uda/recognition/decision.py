@@ -8,7 +8,7 @@ import numpy as np
 Status = Literal["accepted", "unsure", "unknown"]
 
 SURE = 0.9
-"""The confidence at which training's thresholds lie. From here on the teacher is not asked."""
+"""The confidence at which training's thresholds lie."""
 GUESS_TRUST, TWIN_TRUST, GREY_TRUST = 0.5, 0.2, 0.1
 LOWEST_ACCEPTED = 0.25
 """Above what a twin can reach, so that no threshold rings one up."""
@@ -69,6 +69,9 @@ class Scores(NamedTuple):
     @property
     def confidences(self) -> np.ndarray:
         return self.probabilities * (self.familiarity * self.trust)[:, None]
+
+    def pick(self, rows: np.ndarray) -> "Scores":
+        return Scores(*(values[rows] for values in self))
 
     def put(self, rows: np.ndarray, better: "Scores") -> None:
         for values, new in zip(self, better, strict=True):

@@ -17,6 +17,9 @@ Ask = Callable[[np.ndarray], np.ndarray]
 
 # What the student knows but the teacher does not, such as a pack behind a hand, is worth a question.
 _STUDENT_ALONE = 0.5
+# The student learnt to part the range's products, and is blind to a look-alike that the range lacks. So short of
+# being beyond doubt, its answer stands only if a second look gives the same product this much confidence.
+_BEYOND_DOUBT, _SECONDED = 0.99, 0.8
 # A crop is turned only where that fits clearly better, since each try gives a wrong product another chance.
 _TURN_MARGIN = 0.05
 _TRIES = ((2, 4, 6), (1, 3, 5, 7))
@@ -67,7 +70,7 @@ def score_embeddings(
     thorough: bool = False,
     turning: Sequence[Ask] = (),
 ) -> Scores:
-    """Only doubtful crops are turned upright, and only those that are still doubtful are shown to the slow teacher."""
+    """Only doubtful crops are turned upright, and the slow teacher sees only those whose status it could change."""
     similarities = gallery.student_similarities(student)
     scores = _first_look(gallery, calibration, similarities, head)
     for turn_upright in turning:
@@ -78,9 +81,14 @@ def score_embeddings(
         # The teacher cannot make more than a guess of a guess.
         nearest = gallery.nearest_of(similarities, scores.probabilities.argmax(axis=1))
         settled = (scores.trust != GUESS_TRUST) | ((gallery.bars[nearest] == GUESSED) & gallery.is_group[nearest])
-        if len(rows := np.flatnonzero(thorough | ~(_is_recognised(scores) & settled))):
-            first = Scores(*(values[rows] for values in scores))
-            scores.put(rows, _second_look(gallery, calibration, first, similarities[rows], ask_teacher(rows)))
+        doubtful = thorough | ~(_is_recognised(scores) & settled)
+        unconfirmed = (scores.trust == 1) & (scores.confidences.max(axis=1) < _BEYOND_DOUBT)
+        if len(rows := np.flatnonzero(doubtful | unconfirmed)):
+            first = scores.pick(rows)
+            second = _second_look(gallery, calibration, first, similarities[rows], ask_teacher(rows))
+            seconded = second.confidences[np.arange(len(rows)), first.probabilities.argmax(axis=1)] >= _SECONDED
+            replaced = doubtful[rows] | ~seconded
+            scores.put(rows[replaced], second.pick(replaced))
     return scores
 
 
