@@ -68,8 +68,10 @@ def statuses(readout, *how, **more):
     return set(decide(look(readout, *how, **more), readout.calibration))
 
 
-def test_a_vouched_product_is_accepted_and_mostly_without_the_teacher(readout):
-    assert statuses(readout, 0, asked=(asked := [])) == {"accepted"} and len(asked) < 20
+def test_vouched_products_are_accepted_and_mostly_without_the_teacher(readout):
+    vouched, asked = [own for own in range(TWINS[0]) if own != GUESSED_FOR], []
+    assert all(statuses(readout, own, asked=asked) == {"accepted"} for own in vouched)
+    assert len(asked) < 40 * len(vouched) / 2
 
 
 @pytest.mark.parametrize("thing", [GUESSED_FOR, *TWINS])
