@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 TEST_PROCESSES ?= 2
 BIN := .venv/bin
 BIOME := npx --yes @biomejs/biome@2.6.12
@@ -23,7 +23,7 @@ format: .venv/installed
 gpu: .venv/installed
 	$(BIN)/python -m benchmarks.gpu
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml .python-version
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[train,dev]'
 	touch $@

@@ -18,7 +18,7 @@ class Lane:
         self.film = Film(counter, seconds=0.5)
         self._packs, self._hands, self._rng = packs, hands, np.random.default_rng(seed)
 
-    def play(self, event: Callable[["Lane"], list[Actor]]) -> None:
+    def play(self, event: Callable[[Lane], list[Actor]]) -> None:
         actors = event(self)
         self.film.actors += actors
         self.film.seconds = max(actor.path[-1][0] for actor in actors) + self._rng.uniform(0.1, 0.5)

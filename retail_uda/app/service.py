@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import anyio
 import numpy as np
@@ -16,7 +15,6 @@ from retail_uda.photos.reading import count_pixels
 from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.runtime import Device
 
-T = TypeVar("T")
 _LARGE_PIXELS = 16_000_000
 _WORKERS = 4
 log = logging.getLogger(__name__)
@@ -32,7 +30,7 @@ class Service:
         self.reload_error: str | None = None
         self._small, self._large = anyio.CapacityLimiter(_WORKERS), anyio.CapacityLimiter(1)
 
-    async def work_on(self, photos: Sequence[bytes], work: Callable[[], T], slow: bool = False) -> T:
+    async def work_on[T](self, photos: Sequence[bytes], work: Callable[[], T], slow: bool = False) -> T:
         """Run `work` off the event loop. Large photos and `slow` work queue apart, and never hold up a till."""
         pixels = await anyio.to_thread.run_sync(sum, map(_pixels_in, photos))
         if pixels > MAX_PIXELS:

@@ -30,5 +30,7 @@ def evaluate_simulated(classifier: Classifier, photos: PhotoSet, progress: Progr
     graded = sum(
         (PhotoSet(photos.paths, photos.products, [difficulty] * len(photos)) for difficulty in DIFFICULTIES), PhotoSet()
     )
-    evaluation = evaluate_photos(classifier, graded, map(simulate, graded.paths, graded.difficulties), progress)
+    evaluation = evaluate_photos(
+        classifier, graded, map(simulate, graded.paths, graded.difficulties, strict=True), progress
+    )
     return replace(evaluation, simulate=simulate)

@@ -42,13 +42,13 @@ class Probes:
     own_rows: np.ndarray
     """The prototype that each is a part of, or -1."""
 
-    def pick(self, rows: np.ndarray) -> "Probes":
+    def pick(self, rows: np.ndarray) -> Probes:
         return Probes(*(values[rows] for values in vars(self).values()))
 
-    def at_most(self, count: int) -> "Probes":
+    def at_most(self, count: int) -> Probes:
         return self.pick(np.arange(0, len(self.products), max(1, -(-len(self.products) // count))))
 
-    def held_out(self, gallery: Gallery) -> Iterator[tuple[Gallery, "Probes"]]:
+    def held_out(self, gallery: Gallery) -> Iterator[tuple[Gallery, Probes]]:
         """Some of them at a time, with the gallery as it would be had it never seen them."""
         for fold in range(_FOLDS):
             rows = np.flatnonzero(self.own_rows % _FOLDS == fold)

@@ -22,13 +22,13 @@ class AnswerOptions(ModelOptions):
     store: str | None = None
     """Likewise, the range that was stored under this name."""
 
-    def range_in(self, classifier: "Classifier") -> Collection[str] | None:
+    def range_in(self, classifier: Classifier) -> Collection[str] | None:
         if self.store and self.only is not None:
             raise UserError("Give either --store or --only.")
         return classifier.products.range_of(self.store) if self.store else self.only
 
 
-def answer_line(place: dict[str, Any], result: "Result", as_json: bool) -> str:
+def answer_line(place: dict[str, Any], result: Result, as_json: bool) -> str:
     """`place` says what was recognised: a `path`, or a `start` and an `end`, and perhaps a `box`."""
     if as_json:
         return json.dumps(place | result.to_json())

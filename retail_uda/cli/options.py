@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
 from itertools import chain
 from pathlib import Path
-from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NewType, Union, get_args, get_origin, get_type_hints
 
 import tyro
 from tyro.conf import Positional
@@ -16,7 +15,6 @@ from retail_uda.errors import UserError
 if TYPE_CHECKING:
     from retail_uda.recognition.classifier import Classifier
 
-T = TypeVar("T")
 Switch = tyro.conf.FlagCreatePairsOff[bool]
 Flags = NewType("Flags", str)
 """Another command's flags as one value, which may therefore begin with dashes."""
@@ -31,13 +29,13 @@ class ModelOptions:
     shop: Path | None = None
     """The folder of enrolled products. By default the run's own, or `shop` beside a lone model file."""
 
-    def classifier(self) -> "Classifier":
+    def classifier(self) -> Classifier:
         from retail_uda.recognition.classifier import Classifier
 
         return Classifier(self.model, self.device, self.shop)
 
 
-def parse(options: type[T], command: str, arguments: Sequence[str], **how: Any) -> T:
+def parse[T](options: type[T], command: str, arguments: Sequence[str], **how: Any) -> T:
     words = _without_repeats(options, arguments)
     return tyro.cli(options, prog=f"retail-uda {command}", args=words, config=[tyro.conf.DisallowNone], **how)
 
@@ -78,7 +76,7 @@ def _hint(options: Any, flag: str) -> Any:
     """The type of a flag's field, without its `| None`."""
     for name in flag.replace("-", "_").split("."):
         options = get_type_hints(options).get(name.removeprefix("no_")) if is_dataclass(options) else None
-    return get_args(options)[0] if get_origin(options) in (Union, UnionType) else options
+    return get_args(options)[0] if get_origin(options) is Union else options
 
 
 def printable(text: str) -> str:

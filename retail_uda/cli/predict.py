@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
         sys.exit(1)
 
 
-def _recognised(options: Options) -> "Iterator[tuple[dict[str, Any], Result | PhotoError]]":
+def _recognised(options: Options) -> Iterator[tuple[dict[str, Any], Result | PhotoError]]:
     classifier = options.classifier()
     only = options.range_in(classifier)
     paths, photos = tee(chain.from_iterable(map(_photos_in, options.photos)))
@@ -59,7 +59,7 @@ def _recognised(options: Options) -> "Iterator[tuple[dict[str, Any], Result | Ph
     return zip(({"path": path} for path in paths), results, strict=False)
 
 
-def _found(options: Options) -> "Iterator[tuple[dict[str, Any], Result | PhotoError]]":
+def _found(options: Options) -> Iterator[tuple[dict[str, Any], Result | PhotoError]]:
     from retail_uda.recognition.items.finding import find
 
     classifier, paths = options.classifier(), list(chain.from_iterable(map(_photos_in, options.photos)))

@@ -290,7 +290,7 @@ class Settings:
             flat.update({f"{name}.{key}": inner for key, inner in value.items()} if group else {name: value})
         return flat
 
-    def changed(self, changes: dict[str, Any]) -> "Settings":
+    def changed(self, changes: dict[str, Any]) -> Settings:
         """A checked copy.
 
         >>> Settings().changed({"nvc.weight": 0.5}).terms

@@ -31,7 +31,9 @@ def draw_pack(number: int, seed: int = 0) -> Pack:
     """Pack `number` of an endless range."""
     family, member = divmod(number, FAMILY_SIZE)
     rng = np.random.default_rng([seed, family])
-    brand = "".join(rng.choice(list("bdfklmnprstvz")) + rng.choice(list("aeiou")) for _ in range(rng.integers(2, 4)))
+    brand = "".join(
+        f"{rng.choice(list('bdfklmnprstvz'))}{rng.choice(list('aeiou'))}" for _ in range(rng.integers(2, 4))
+    )
     goods, flavour = _GOODS[family % len(_GOODS)], str(rng.permutation(list(_FLAVOURS))[member])
     width, hue, light = int(rng.integers(170, 250)), rng.random(), rng.random() < 0.5
     paper, ink = (_colour(hue, 0.25, 0.9), _colour(hue, 0.8, 0.35))[:: 1 if light else -1]

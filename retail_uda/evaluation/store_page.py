@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import PurePath
-from typing import TypeVar
 
 from PIL import Image
 
@@ -15,7 +14,6 @@ from retail_uda.labelling.groups import Group
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.photos.training_data import TrainingData
 
-T = TypeVar("T")
 _CROPS_SHOWN, _STRAYS_SHOWN, _PAIRS_SHOWN, _PRODUCTS_SHOWN = 8, 24, 20, 1000
 _NO_ARTWORK, _FEWEST_CROPS = 0.1, 3
 _RIVAL = 0.25
@@ -160,7 +158,7 @@ def _rung_up(group: Group, twins: set[int]) -> bool:
     return bool(group.witness) and group.product >= 0 and group.product not in twins
 
 
-def _section(
+def _section[T](
     title: str, advice: str, entries: Sequence[T], draw: Callable[[T], str], most: int = _PRODUCTS_SHOWN
 ) -> tuple[str, str]:
     """Its line in the list of contents, and itself. An empty one has only the line."""

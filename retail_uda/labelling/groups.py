@@ -23,7 +23,7 @@ class Group:
     doubted: bool
     artwork: float
 
-    def renumbered(self, crops: np.ndarray, products: list[int]) -> "Group":
+    def renumbered(self, crops: np.ndarray, products: list[int]) -> Group:
         """From the rows and columns of a block to those of the whole store."""
         candidates = {products[column]: chance for column, chance in self.candidates.items()}
         product = products[self.product] if self.product >= 0 else self.product

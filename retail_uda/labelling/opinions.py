@@ -53,7 +53,7 @@ class Comparison:
     products: np.ndarray
     """The product of each photo, in rising order."""
 
-    def plus(self, other: "Comparison", weight: float) -> "Comparison":
+    def plus(self, other: Comparison, weight: float) -> Comparison:
         crops, photos = np.hstack([self.crops, weight * other.crops]), np.hstack([self.photos, other.photos])
         return Comparison(crops, photos, self.products)
 

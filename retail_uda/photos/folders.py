@@ -34,7 +34,7 @@ class PhotoSet:
     products: list[str] = field(default_factory=list)
     difficulties: list[str] = field(default_factory=list)
 
-    def __add__(self, other: "PhotoSet") -> "PhotoSet":
+    def __add__(self, other: PhotoSet) -> PhotoSet:
         return PhotoSet(
             self.paths + other.paths, self.products + other.products, self.difficulties + other.difficulties
         )
@@ -42,11 +42,11 @@ class PhotoSet:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def pick(self, rows: Collection[int]) -> "PhotoSet":
+    def pick(self, rows: Collection[int]) -> PhotoSet:
         columns = (self.paths, self.products, self.difficulties)
         return PhotoSet(*([column[row] for row in rows] if column else [] for column in columns))
 
-    def unlabelled(self) -> "PhotoSet":
+    def unlabelled(self) -> PhotoSet:
         return PhotoSet(self.paths)
 
 

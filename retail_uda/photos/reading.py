@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 from functools import lru_cache
-from typing import BinaryIO, Literal, TypeAlias
+from typing import BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,9 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from retail_uda.errors import PhotoError
 from retail_uda.photos.decoding import MAX_FILE_BYTES, TOO_LARGE, Decoding, check_size, open_header
 
-Pixels: TypeAlias = NDArray[np.uint8]
-Photo: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
-Resample: TypeAlias = Literal["bicubic", "bilinear"]
+type Pixels = NDArray[np.uint8]
+type Photo = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
+type Resample = Literal["bicubic", "bilinear"]
 
 _FILTERS = {"bicubic": Image.Resampling.BICUBIC, "bilinear": Image.Resampling.BILINEAR}
 _UPRIGHT = {
@@ -173,7 +173,7 @@ def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         if "sRGB" in ImageCms.getProfileDescription(source):
             return None
         return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (OSError, ImageCms.PyCMSError):
+    except OSError, ImageCms.PyCMSError:
         return None  # Viewers also ignore a profile that is damaged or made for another mode.
 
 

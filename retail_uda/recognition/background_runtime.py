@@ -38,7 +38,7 @@ class _SplitRuntime(Runtime):
                 assert child.stdout
                 try:
                     found = pickle.load(child.stdout)  # It reads 64 kB at a time, and other threads run in between.
-                except (EOFError, pickle.UnpicklingError):
+                except EOFError, pickle.UnpicklingError:
                     found = f"The process that reads '{path}' was stopped. The machine may be out of memory."
             if isinstance(found, str):
                 raise UserError(found)

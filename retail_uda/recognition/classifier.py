@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -29,7 +28,6 @@ from retail_uda.recognition.runtime import Device, Runtime
 from retail_uda.recognition.scoring import score_crops
 from retail_uda.shop.folder import Shop
 
-T = TypeVar("T")
 _DECODERS = min(os.cpu_count() or 1, 8)
 log = logging.getLogger(__name__)
 
@@ -50,7 +48,7 @@ class Classifier:
         shop: str | os.PathLike[str] | None = None,
         *,
         wait: bool = True,
-        replaces: "Classifier | None" = None,
+        replaces: Classifier | None = None,
     ) -> None:
         """`shop` is the folder of enrolled products. By default it is the run's own, or `shop` beside a lone file.
 
@@ -153,7 +151,7 @@ class Classifier:
             product, _several(photos), name=name, barcode=barcode, price=price, bgr=bgr, confirm=confirm
         )
 
-    def __reduce__(self) -> tuple[type["Classifier"], tuple[Path, str, Path]]:
+    def __reduce__(self) -> tuple[type[Classifier], tuple[Path, str, Path]]:
         """A pickled classifier opens its model and shop again, as a pool of processes needs."""
         return type(self), (self.path.absolute(), self.device, self.shop.folder)
 
@@ -208,7 +206,7 @@ class Classifier:
             return error
 
 
-def _or_raise(outcome: T | PhotoError) -> T:
+def _or_raise[T](outcome: T | PhotoError) -> T:
     if isinstance(outcome, PhotoError):
         raise outcome
     return outcome

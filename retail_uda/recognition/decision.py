@@ -70,14 +70,14 @@ class Scores(NamedTuple):
     def confidences(self) -> np.ndarray:
         return self.probabilities * (self.familiarity * self.trust)[:, None]
 
-    def pick(self, rows: np.ndarray) -> "Scores":
+    def pick(self, rows: np.ndarray) -> Scores:
         return Scores(*(values[rows] for values in self))
 
-    def put(self, rows: np.ndarray, better: "Scores") -> None:
+    def put(self, rows: np.ndarray, better: Scores) -> None:
         for values, new in zip(self, better, strict=True):
             values[rows] = new
 
-    def fused(self) -> "Scores":
+    def fused(self) -> Scores:
         """One row for frames of one item. Clear frames count for more than blurred ones."""
         weights = self.familiarity[None] ** 3 + 1e-9
         weights /= weights.sum()

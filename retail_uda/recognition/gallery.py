@@ -51,7 +51,7 @@ class Gallery:
     def teacher_similarities(self, embeddings: np.ndarray) -> np.ndarray:
         return embeddings @ self._teacher.T
 
-    def without(self, rows: np.ndarray) -> "Gallery":
+    def without(self, rows: np.ndarray) -> Gallery:
         kept = np.delete(np.arange(len(self.owners)), rows)
         prototypes, owners, bars = self.prototypes[kept], self.owners[kept], self.bars[kept]
         return replace(self, prototypes=prototypes, owners=owners, bars=bars, groups=[self.groups[row] for row in kept])
@@ -67,7 +67,7 @@ class Gallery:
         """For each crop, the row of its product's nearest prototype."""
         return np.where(self.owners == columns[:, None], similarities, -np.inf).argmax(axis=1)
 
-    def with_enrolled(self, enrolled: Mapping[int, Sequence[np.ndarray]]) -> "Gallery":
+    def with_enrolled(self, enrolled: Mapping[int, Sequence[np.ndarray]]) -> Gallery:
         """With a prototype more for each column, from the embeddings of its photos."""
         if not enrolled:
             return self
@@ -80,7 +80,7 @@ class Gallery:
             groups=self.groups + [""] * len(enrolled),
         )
 
-    def with_answers(self, answers: Mapping[str, int], undone: Collection[str] = ()) -> "Gallery":
+    def with_answers(self, answers: Mapping[str, int], undone: Collection[str] = ()) -> Gallery:
         """Staff have said whose these groups are. Like groups under the same wrong guess follow, still as guesses.
 
         An answer that the gallery holds already, and that has been `undone`, is only a guess again.

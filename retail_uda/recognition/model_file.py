@@ -78,7 +78,7 @@ class ModelInfo:
         } | ({_TEACHER: _as_text(teacher.to_rows())} if teacher else {})
 
     @classmethod
-    def from_metadata(cls, metadata: Mapping[str, str], path: object) -> "ModelInfo":
+    def from_metadata(cls, metadata: Mapping[str, str], path: object) -> ModelInfo:
         if _INFO not in metadata:
             raise UserError(f"'{path}' is an ONNX model, but not one that retail-uda made.")
         try:
@@ -97,7 +97,7 @@ class ModelInfo:
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:
             raise
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UserError(f"The metadata of '{path}' is damaged. Copy or export the model again.") from None
 
 

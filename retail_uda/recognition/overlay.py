@@ -22,7 +22,7 @@ class Overlay:
     """The enrolled photos that the model file does not hold."""
     ranges: dict[str, frozenset[str]] = field(default_factory=dict)
 
-    def after(self, decisions: Sequence[Decision]) -> "Overlay":
+    def after(self, decisions: Sequence[Decision]) -> Overlay:
         model, info, photos = self.model, self.info, dict(self.photos)
         shared = [decision for decision in decisions if decision.kind not in STORE_ONLY]
         shared = holding(shared, model.decisions, model.details, model.listed_at)
@@ -63,7 +63,7 @@ class Enrolled:
     products: list[str]
     gallery: Gallery
 
-    def with_products(self, photos: Photos, embeddings: Mapping[str, np.ndarray]) -> "Enrolled":
+    def with_products(self, photos: Photos, embeddings: Mapping[str, np.ndarray]) -> Enrolled:
         """`photos` are of products that have none here yet. Those without an embedding are left out."""
         columns = {product: column for column, product in enumerate(self.products)}
         added = {

@@ -1,6 +1,7 @@
 """Changing the range without training. Every change goes to the shop's history, and never to the model file."""
 
 import base64
+import builtins
 import logging
 import os
 import unicodedata
@@ -117,7 +118,7 @@ class Products:
                 continue
         return None
 
-    def photos(self, product: str) -> "list[KeptPhoto]":
+    def photos(self, product: str) -> builtins.list[KeptPhoto]:
         """The product's photos in this shop."""
         product, state = self._known(product), self._shop.read()
         enrolled = [KeptPhoto(name, "enrolled") for name in state.grouped("photo").get(product, ())]
@@ -137,7 +138,7 @@ class Products:
         with editing(self._live, f"Deleted the photo {name} of '{product}'") as edit:
             edit.set_photos(product, [name], None)
 
-    def history(self, most: int | None = None) -> "list[Change]":
+    def history(self, most: int | None = None) -> builtins.list[Change]:
         """The latest first."""
         return self._shop.history()[:most]
 
@@ -176,7 +177,7 @@ class Products:
             )
         return StoreRange(current.ranges.get(store, current.products))
 
-    def stores(self) -> "list[str]":
+    def stores(self) -> builtins.list[str]:
         return sorted(filter(None, self._live.current().ranges))
 
     def set_threshold(self, accept: float) -> None:
@@ -190,15 +191,15 @@ class Products:
         self._live.catch_up()
         return change
 
-    def problems(self) -> "list[str]":
+    def problems(self) -> builtins.list[str]:
         """What is wrong with the shop, in words. Empty when all is well."""
         return health.problems(self._live)
 
-    def repair(self) -> "list[str]":
+    def repair(self) -> builtins.list[str]:
         """Mend what `problems` names, and say what was done."""
         return health.repair(self._live)
 
-    def list(self, *, removed: bool = False) -> "list[Product]":
+    def list(self, *, removed: bool = False) -> builtins.list[Product]:
         """The products on sale, and with `removed` the others too."""
         current = self._live.current()
         return [_described(own, current) for own in current.products if removed or own not in current.removed]

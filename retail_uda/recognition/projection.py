@@ -20,5 +20,5 @@ class Projection:
         return np.vstack([self.centre, self.matrix.T / np.abs(self.matrix).max()])
 
     @classmethod
-    def from_rows(cls, rows: np.ndarray) -> "Projection":
+    def from_rows(cls, rows: np.ndarray) -> Projection:
         return cls(rows[0], rows[1:].T)

@@ -76,7 +76,7 @@ class Range:
 
 
 class LiveRange:
-    def __init__(self, runtime: Runtime, shop: Shop, *, wait: bool = True, replaces: "LiveRange | None" = None) -> None:
+    def __init__(self, runtime: Runtime, shop: Shop, *, wait: bool = True, replaces: LiveRange | None = None) -> None:
         """Unless it may `wait`, enrolled photos that are new to this network are embedded in the background.
 
         The range that it `replaces` serves until then, without the products that this one has taken off sale.

@@ -50,7 +50,7 @@ def match_scans(items: Sequence[Passing], times: np.ndarray, barcodes: Sequence[
     if not items or not len(times):
         return Match([None] * len(items), None)
     blocks = np.array_split(np.arange(len(items)), -(-len(items) // _BLOCK))
-    matches = [_Block([items[at] for at in block], times, barcodes, expected).match() for block in blocks]
+    matches = [_Block([items[at] for at in block.tolist()], times, barcodes, expected).match() for block in blocks]
     offset = next((match.offset for match in matches if match.offset is not None), None)
     return Match([barcode for match in matches for barcode in match.barcodes], offset)
 

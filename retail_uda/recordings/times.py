@@ -54,7 +54,7 @@ def read_moment(text: str, where: str, day_first: bool = False) -> datetime:
     try:
         if _TO_THE_SECOND.search(text):
             return parser.parse(text, default=_SOME_DAY, dayfirst=day_first, tzinfos=lambda _, offset: offset)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise UserError(
         f"{where} has {text[:60]!r}, which is not a time to the second, such as 2026-03-01 14:05:09 or 14:05:09."

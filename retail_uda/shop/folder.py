@@ -46,7 +46,7 @@ class Shop:
         """New decisions come after this time, even by a slow clock: they overrule those of the model in use."""
 
     @classmethod
-    def of_model(cls, model: Path, given: str | os.PathLike[str] | None = None, identity: str = "") -> "Shop":
+    def of_model(cls, model: Path, given: str | os.PathLike[str] | None = None, identity: str = "") -> Shop:
         """`identity` is that of the shop that the model file names."""
         return cls(shop_of_model(model, None if given is None else Path(given).absolute(), identity))
 

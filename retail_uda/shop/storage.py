@@ -6,14 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 from uuid import uuid4
 
 from retail_uda.files import file_version, remove_partials, replacing, write_bytes
 from retail_uda.shop.database import SHOP_FORMAT, DamagedShop, Database, in_memory, reading, writing
 from retail_uda.shop.format_1 import migrate
 
-T = TypeVar("T")
 REPAIR = "Run `retail-uda products MODEL --repair`."
 _MARK = b'{"format": %d}' % SHOP_FORMAT
 log = logging.getLogger(__name__)
@@ -45,7 +43,7 @@ class Storage:
         except DamagedShop:
             return ""
 
-    def read(self, query: Callable[[Database], T]) -> T:
+    def read[T](self, query: Callable[[Database], T]) -> T:
         try:
             if not (self._database.exists() or self._copy.exists()):
                 with in_memory(self._unwritten()) as database:
@@ -144,7 +142,7 @@ class Storage:
             _copy(path, self.folder / "damaged" / f"{time.time_ns()}-{path.name}")
 
 
-def _ask(path: Path, query: Callable[[Database], T]) -> T:
+def _ask[T](path: Path, query: Callable[[Database], T]) -> T:
     with reading(path) as database:
         return query(database)
 

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,7 +25,6 @@ from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
 from retail_uda.training.views import to_floats
 
-T = TypeVar("T")
 _IMAGES_AT_ONCE, _MOST_PAINTERS = 32, 4
 _LAUNCHERS_PRECISIONS: dict[str, Precision] = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
 
@@ -71,7 +70,7 @@ class DistributedContext:
     def close(self) -> None:
         self.accelerator.end_training()
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Run on the first process alone. All get the result, or the same error."""
         if self.ranks == 1:
             return work()
@@ -132,7 +131,7 @@ class DistributedContext:
                     yield ahead.popleft().result()
             yield from (future.result() for future in ahead)
 
-    def _between_passes(self, make: Callable[[int], T], keys: Sequence[int]) -> Iterator[T]:
+    def _between_passes[T](self, make: Callable[[int], T], keys: Sequence[int]) -> Iterator[T]:
         """One for each core at a time, while the network rests. Beside it, they would stall torch's threads."""
         with ThreadPoolExecutor(threads := min(self.threads, _MOST_PAINTERS)) as pool:
             for start in range(0, len(keys), threads):

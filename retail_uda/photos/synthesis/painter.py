@@ -21,7 +21,7 @@ class Painter:
         self._degrader = Degrader(data.hands, side)
 
     def product(self, product: int, rng: np.random.Generator) -> Pixels:
-        row = rng.choice(self.data.rows_by_product[product])
+        row = int(rng.choice(self.data.rows_by_product[product]))
         if rng.random() < _PLAIN_PHOTOS:
             return self.plain(row)
         return self.scene(self.data.cut_out(row), rng)

@@ -1,20 +1,17 @@
 """The products in whole frames."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
 
 from retail_uda.errors import PhotoError
 from retail_uda.photos.reading import Photo
+from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.items.item import Found
 from retail_uda.recognition.items.judging import Judge
 from retail_uda.recognition.items.stills import sight_stills
 
-if TYPE_CHECKING:
-    from retail_uda.recognition.classifier import Classifier
-
 
 def find(
-    classifier: "Classifier", frames: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
+    classifier: Classifier, frames: Iterable[Photo], *, bgr: bool = False, only: Collection[str] | None = None
 ) -> Iterator[list[Found] | PhotoError]:
     """The items in each still of one fixed camera, from left to right. A bad photo yields its error.
 

@@ -3,18 +3,16 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from retail_uda.photos.reading import Pixels
 from retail_uda.recognition.answers import Result
+from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.items.masks import detail_of
 from retail_uda.recognition.items.sightings import View
-
-if TYPE_CHECKING:
-    from retail_uda.recognition.classifier import Classifier
 
 _REMEMBERED = 12
 
@@ -32,7 +30,7 @@ def doubted(result: Result) -> Result:
 class Judge:
     """Keeps what the model said of one item, so that no view is recognised twice."""
 
-    def __init__(self, classifier: "Classifier", only: Collection[str] | None = None) -> None:
+    def __init__(self, classifier: Classifier, only: Collection[str] | None = None) -> None:
         self._classifier, self._only = classifier, only
         self._opinions: dict[View, Result] = {}
         self._halved: View | None = None

@@ -21,7 +21,7 @@ class Box(NamedTuple):
     bottom: int
 
     @classmethod
-    def around(cls, mask: np.ndarray) -> "Box":
+    def around(cls, mask: np.ndarray) -> Box:
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         return cls(left, top, left + width, top + height)
 
@@ -29,7 +29,7 @@ class Box(NamedTuple):
     def area(self) -> int:
         return (self.right - self.left) * (self.bottom - self.top)
 
-    def shared_area(self, other: "Box") -> int:
+    def shared_area(self, other: Box) -> int:
         width = min(self.right, other.right) - max(self.left, other.left)
         height = min(self.bottom, other.bottom) - max(self.top, other.top)
         return max(width, 0) * max(height, 0)

@@ -22,7 +22,7 @@ class Passage:
     same product, the item was only turned or covered, and the two passages become one again.
     """
 
-    def __init__(self, number: int, track: Track, judge: Judge, before: "Passage | None") -> None:
+    def __init__(self, number: int, track: Track, judge: Judge, before: Passage | None) -> None:
         self.id, self.start, self.track, self.before = number, track.start, track, before
         self.verdict: Judgement | None = None
         self.ended = self.reported = False
@@ -74,11 +74,11 @@ class Passage:
                 return
             between += [earlier] * earlier._last_verdict().touching
 
-    def line(self) -> list["Passage"]:
+    def line(self) -> list[Passage]:
         """The passages that followed one another in one place, up to this one."""
         return [*self.before.line(), self] if self.before else [self]
 
-    def report(self, among: list["Passage"]) -> Iterator[Item]:
+    def report(self, among: list[Passage]) -> Iterator[Item]:
         """A brief, doubtful passage beside a better one is only the moment of a turn or a swap."""
         seconds = self.track.end - self.start
         outdone = any(other.accepted or other.track.end - other.start > seconds for other in among)
@@ -125,7 +125,7 @@ class Passage:
         earlier = self._accepted_before
         return earlier if earlier and earlier.result.product == self.verdict.result.product else self.verdict
 
-    def _is_same_as(self, earlier: "Passage") -> bool:
+    def _is_same_as(self, earlier: Passage) -> bool:
         mine, theirs = self._last_verdict(), earlier._last_verdict()
         if mine.touching != theirs.touching:
             return False

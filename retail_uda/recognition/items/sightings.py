@@ -35,7 +35,7 @@ class View:
     def thumbnail(self) -> np.ndarray:
         return cv2.resize(self.crop, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA).astype(np.float32)
 
-    def resembles(self, other: "View") -> bool:
+    def resembles(self, other: View) -> bool:
         mine, theirs = (view.thumbnail / (view.thumbnail.mean() + 1) for view in (self, other))
         return bool(np.abs(mine - theirs).mean() < 0.07)
 
@@ -81,7 +81,7 @@ class Sighting:
         counts = cv2.calcHist([lab], [1, 2], inside, [20, 20], [48, 208, 48, 208])
         return cv2.GaussianBlur(counts, (3, 3), 0.8) / max(counts.sum(), 1)
 
-    def colour_distance(self, other: "Sighting") -> float:
+    def colour_distance(self, other: Sighting) -> float:
         """The share of the item that would have to change its colour."""
         return float(np.abs(self.colours - other.colours).sum() / 2)
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
-from typing import TYPE_CHECKING
 
 from retail_uda.photos.reading import Photo, Pixels
+from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.items.following import Follower
 from retail_uda.recognition.items.item import Item, Update
 from retail_uda.recognition.items.judging import Judge
@@ -15,9 +15,6 @@ from retail_uda.recognition.items.passage import Passage
 from retail_uda.recognition.items.sightings import Sighting
 from retail_uda.recognition.items.stills import sight_alone
 from retail_uda.recognition.items.tracks import Track
-
-if TYPE_CHECKING:
-    from retail_uda.recognition.classifier import Classifier
 
 
 class Tracker:
@@ -29,7 +26,7 @@ class Tracker:
     """
 
     def __init__(
-        self, classifier: "Classifier", *, only: Collection[str] | None = None, wait: bool = False, early: bool = True
+        self, classifier: Classifier, *, only: Collection[str] | None = None, wait: bool = False, early: bool = True
     ) -> None:
         """The model runs in the background, and its answers come with later frames, unless `push` is to `wait`.
 

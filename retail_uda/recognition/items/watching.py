@@ -1,18 +1,15 @@
 """The items that pass in a recording, or before a camera."""
 
 from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING
 
 from retail_uda.errors import UserError
+from retail_uda.recognition.classifier import Classifier
 from retail_uda.recognition.items.item import Item
 from retail_uda.recognition.items.tracker import Tracker
 from retail_uda.recognition.items.video import Source, Video
 
-if TYPE_CHECKING:
-    from retail_uda.recognition.classifier import Classifier
 
-
-def watch(classifier: "Classifier", source: Source, *, only: Collection[str] | None = None) -> Iterator[Item]:
+def watch(classifier: Classifier, source: Source, *, only: Collection[str] | None = None) -> Iterator[Item]:
     """Each item once, with its answer. `source` is a video file, a camera's number or a stream's URL.
 
     Raises `UserError` when a camera or stream stops, after the items that were still in view.

@@ -36,7 +36,8 @@ class RefinementTerm(Term):
 
     def draw(self, step: Step, network: Network) -> None:
         settings = self.settings
-        self.teacher = step.rng.choice(["clean", "perturbed"]) if settings.teacher == "either" else settings.teacher
+        either = settings.teacher == "either"
+        self.teacher = str(step.rng.choice(["clean", "perturbed"])) if either else settings.teacher
         if self.safety:
             self.ramp = step.notes["ramp"] = self.safety.ramp(step.number)
         change = partial(self._perturb, strength=settings.strength * self.ramp)
