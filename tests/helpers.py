@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -133,6 +134,12 @@ def real_data(name):
     return path
 
 
+@cache
+def _many_crops(product):
+    return crops_of(PRODUCTS[product], 80, seed=51)
+
+
 def sure_crop(classifier, product):
-    crops = crops_of(PRODUCTS[product], 20, seed=51)
+    """For one that is accepted, ask for 007 or 우유. The random teacher cannot second the pale pack of milk."""
+    crops = _many_crops(product)
     return max(zip(crops, classifier.predict(crops), strict=True), key=lambda pair: pair[1].confidence)[0]

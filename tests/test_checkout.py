@@ -71,22 +71,22 @@ def test_a_stream_is_lazy(classifier):
 
 
 def test_a_product_outside_the_range_or_removed_is_unknown(classifier):
-    crop = sure_crop(classifier, "milk")
-    [limited] = classifier.predict([crop], only=["007", "우유"])
-    assert limited.status == "unknown" and {candidate.product for candidate in limited.candidates} == {"007", "우유"}
-    classifier.products.remove("milk")
+    crop = sure_crop(classifier, "우유")
+    [limited] = classifier.predict([crop], only=["007", "milk"])
+    assert limited.status == "unknown" and {candidate.product for candidate in limited.candidates} == {"007", "milk"}
+    classifier.products.remove("우유")
     assert classifier.predict([crop])[0].status == "unknown"
-    classifier.products.restore("milk")
+    classifier.products.restore("우유")
     assert classifier.predict([crop])[0].status == "accepted"
     with pytest.raises(UserError, match="'typo'"):
         classifier.predict([crop], only=["typo"])
 
 
 def test_fused_frames_outvote_a_blank_but_two_products_are_not_accepted(classifier):
-    milk, other = sure_crop(classifier, "milk"), sure_crop(classifier, "007")
-    fused = classifier.fuse([milk, np.zeros_like(milk), milk])
-    assert (fused.product, fused.status) == ("milk", "accepted")
-    assert classifier.fuse([milk, other]).status == "unsure"
+    crop, other = sure_crop(classifier, "우유"), sure_crop(classifier, "007")
+    fused = classifier.fuse([crop, np.zeros_like(crop), crop])
+    assert (fused.product, fused.status) == ("우유", "accepted")
+    assert classifier.fuse([crop, other]).status == "unsure"
 
 
 def test_enrolment_is_seen_by_others_survives_a_new_model_and_folds_into_one_file(classifier, model, run, tmp_path):

@@ -1,7 +1,7 @@
 """One rule for ids, and their spelling as folders."""
 
+import ntpath
 import os
-from pathlib import PureWindowsPath
 
 import pytest
 from hypothesis import given, settings, strategies
@@ -24,7 +24,7 @@ def test_real_skus_get_folders_that_any_disk_holds():
     names = folder_names(map(checked_id, SKUS))
     assert [id_of_folder(name) for name in names.values()] == SKUS
     assert len({name.casefold() for name in names.values()}) == len(SKUS)
-    assert not any(PureWindowsPath(name).is_reserved() or set(name) & set('<>:"/\\|?*') for name in names.values())
+    assert not any(ntpath.isreserved(name) or set(name) & set('<>:"/\\|?*') for name in names.values())
     assert [names[sku] for sku in ("JU-100/1L", "CON", "ab", "AB")] == ["JU-100%2F1L", "%_CON", "ab", "%_AB"]
 
 

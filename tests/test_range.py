@@ -100,16 +100,16 @@ def test_an_enrolment_that_is_another_product_is_refused(classifier, product, de
 
 
 def test_photos_of_another_product_or_of_nothing_are_refused(classifier):
-    milk = sure_crop(classifier, "milk")
-    for product, photos in (("007", [milk]), ("twin", [milk] * 3)):
-        with pytest.raises(DoubtfulEnrolment, match="the till sees 'milk'"):
+    known = sure_crop(classifier, "우유")
+    for product, photos in (("007", [known]), ("twin", [known] * 3)):
+        with pytest.raises(DoubtfulEnrolment, match="the till sees '우유'"):
             classifier.enrol(product, photos)
     grain = np.random.default_rng(0).normal(0, 8, (240, 320, 3))
     counter = (np.linspace(60, 190, 320)[:, None] + grain).astype(np.uint8)
     with pytest.raises(DoubtfulEnrolment, match="Photo 2 shows no product"):
         classifier.enrol("new", [NEW[0], counter])
     assert not classifier.shop.folder.exists()
-    classifier.enrol("milk", [milk])
+    classifier.enrol("우유", [known])
 
 
 def test_a_patterned_counter_is_refused_only_where_the_student_and_the_teacher_agree(classifier, monkeypatch):

@@ -64,7 +64,7 @@ def test_a_damaged_database_serves_its_last_good_range_until_repaired(cli, chang
 
 
 def test_with_no_good_copy_nothing_is_rung_up_until_the_shop_begins_afresh(changed, model):
-    crop = sure_crop(changed, "007")
+    crop = sure_crop(changed, "우유")
     for path in changed.shop.folder.glob("*.sqlite"):
         zero(path)
     assert changed.predict([crop])[0].status == "accepted" and changed.products.get("milk").removed
