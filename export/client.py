@@ -55,7 +55,7 @@ class Client:
         first, look = self._first_look(rgb)
         as_given = rgb
         for tries in TURNS if self.calibration["turns"] else ():
-            if look.probability * look.familiarity < SURE:
+            if look.probability * look.familiarity < SURE or self._needs_seconding(look):
                 pictures = [_turned(as_given, eighths) for eighths in tries]
                 each_way = [(rgb, first, look), *((picture, *self._first_look(picture)) for picture in pictures)]
                 fits = np.array([similarities[self.owners >= 0].max() for _, similarities, _ in each_way])
@@ -65,7 +65,7 @@ class Client:
         settled = look.probability * look.familiarity >= SURE and (look.trust != 0.5 or is_guess)
         if self.calibration["teacher"] and not settled:
             look = self._second_look(rgb, first, look)
-        elif self.calibration["teacher"] and look.trust == 1 and look.probability * look.familiarity < BEYOND_DOUBT:
+        elif self._needs_seconding(look):
             second = self._second_look(rgb, first, look)
             if second.column != look.column or second.probability * second.familiarity * second.trust < SECONDED:
                 look = second
@@ -73,6 +73,10 @@ class Client:
         if self.info["colour"] and np.ptp(rgb, axis=2).max() <= 2:
             trust = 0.1
         return look.column, look.familiarity, look.probability * look.familiarity * trust
+
+    def _needs_seconding(self, look: Look) -> bool:
+        sureness = look.probability * look.familiarity
+        return bool(self.calibration["teacher"] and look.trust == 1 and sureness < BEYOND_DOUBT)
 
     def _first_look(self, rgb: np.ndarray) -> tuple[np.ndarray, Look]:
         has_teacher = bool(self.calibration["teacher"])

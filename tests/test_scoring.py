@@ -99,6 +99,17 @@ def test_an_answer_that_is_sure_but_not_certain_needs_the_teacher(runtime, stude
     def resembling(similarity):
         return (similarity * own + (1 - similarity**2) ** 0.5 * unrelated)[None]
 
-    runtime.student = lambda _: (resembling(students), None)
+    runtime.student = lambda squares: (resembling(students).repeat(len(squares), axis=0), None)
     runtime.teacher = lambda squares: runtime.shown.extend(squares) or resembling(teachers)
     assert statuses(runtime, PACKS[:1]) == [status] and bool(runtime.shown) == asked
+
+
+def test_a_crop_on_its_side_is_turned_before_it_is_seconded(runtime):
+    def knows_it_fairly_well_any_way_up(squares):
+        own = pixels_as_embeddings(PACKS)[0]
+        return unit(pixels_as_embeddings(squares) + 0.85 * own), None
+
+    runtime.student = knows_it_fairly_well_any_way_up
+    sideways = [read_crop(np.rot90(PACKS[0]), runtime.info)]
+    assert 0.9 < score_crops(runtime, runtime.info, sideways, quick=True).confidences.max() < 0.99
+    assert statuses(runtime, [np.rot90(PACKS[0])]) == ["accepted"] and not runtime.shown

@@ -73,8 +73,10 @@ def score_embeddings(
     """Only doubtful crops are turned upright, and the slow teacher sees only those whose status it could change."""
     similarities = gallery.student_similarities(student)
     scores = _first_look(gallery, calibration, similarities, head)
+    has_teacher = bool(calibration.teacher and ask_teacher)
     for turn_upright in turning:
-        if len(rows := np.flatnonzero(~_is_recognised(scores))):
+        # The teacher would not second a crop that lies on its side.
+        if len(rows := np.flatnonzero(~_is_recognised(scores) | (has_teacher & _is_unconfirmed(scores)))):
             similarities[rows] = gallery.student_similarities(turn_upright(rows))
             scores.put(rows, _first_look(gallery, calibration, similarities[rows], None))
     if calibration.teacher and ask_teacher:
@@ -82,8 +84,7 @@ def score_embeddings(
         nearest = gallery.nearest_of(similarities, scores.probabilities.argmax(axis=1))
         settled = (scores.trust != GUESS_TRUST) | ((gallery.bars[nearest] == GUESSED) & gallery.is_group[nearest])
         doubtful = thorough | ~(_is_recognised(scores) & settled)
-        unconfirmed = (scores.trust == 1) & (scores.confidences.max(axis=1) < _BEYOND_DOUBT)
-        if len(rows := np.flatnonzero(doubtful | unconfirmed)):
+        if len(rows := np.flatnonzero(doubtful | _is_unconfirmed(scores))):
             first = scores.pick(rows)
             second = _second_look(gallery, calibration, first, similarities[rows], ask_teacher(rows))
             seconded = second.confidences[np.arange(len(rows)), first.probabilities.argmax(axis=1)] >= _SECONDED
@@ -94,6 +95,10 @@ def score_embeddings(
 
 def _is_recognised(scores: Scores) -> np.ndarray:
     return scores.probabilities.max(axis=1) * scores.familiarity >= SURE
+
+
+def _is_unconfirmed(scores: Scores) -> np.ndarray:
+    return (scores.trust == 1) & (scores.confidences.max(axis=1) < _BEYOND_DOUBT)
 
 
 def _first_look(gallery: Gallery, calibration: Calibration, students: np.ndarray, head: np.ndarray | None) -> Scores:
