@@ -144,7 +144,9 @@ def test_the_bare_client_gets_the_librarys_answer_at_any_size(classifier, model)
     for crop, size in zip(CROPS, [(224, 224), (100, 61), (20, 25), (640, 480)] * 5, strict=True):
         crop = np.asarray(Image.fromarray(crop).resize(size))
         [result] = classifier.predict([crop])
-        alike.append(client.classify(crop)[:2] == (result.product, pytest.approx(result.confidence, abs=0.05)))
+        product, confidence, _ = client.classify(crop)
+        assert product == result.product
+        alike.append(confidence == pytest.approx(result.confidence, abs=0.05))
     # The library resizes in 8 bits and the graph in floats, so a crop at a threshold may get another turn or look.
     assert alike.count(False) <= 2
 
