@@ -7,7 +7,7 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from timm.models import VisionTransformer, load_state_dict
 from timm.models.vision_transformer import checkpoint_filter_fn
 from torch import Tensor, nn
@@ -24,6 +24,7 @@ SHORT_NAMES = {size: f"vit_{size}_patch16_224.augreg_in21k_ft_in1k" for size in 
 _HUB_FILES = {SHORT_NAMES["siglip"]: ("timm/ViT-B-16-SigLIP", "open_clip_model.safetensors")}
 _SIGLIP_POOLING = "attn_pool.latent"
 _IMAGE_TOWER = "visual.trunk."
+_A_DAY = 24 * 60 * 60
 log = logging.getLogger(__name__)
 
 
@@ -107,6 +108,8 @@ def _download(name: str, flag: str) -> str:
     if hub_id and isinstance(cached := try_to_load_from_cache(hub_id, file), str):
         return cached
     log.info("Downloading the weights of %s.", name)
+    # Mirrors ask for a timeout of years to mean none. The hub's client overflows on more than 24 days.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _A_DAY)
     try:
         return hf_hub_download(hub_id, file)
     except Exception as error:  # The hub's client has many kinds of error for a failed download.
