@@ -35,7 +35,14 @@ def first_look_seconds(classifier: Classifier, photos: Sequence[str]) -> float:
 
 
 def main(
-    shop: Path, small: Path, out: Path, products: int = 10_000, crops: int = 10, new: int = 200, flags: str = ""
+    shop: Path,
+    small: Path,
+    out: Path,
+    products: int = 10_000,
+    filmed: int | None = None,
+    crops: int = 10,
+    new: int = 200,
+    flags: str = "",
 ) -> None:
     """Train, time an answer, and take in a week's new products.
 
@@ -44,18 +51,21 @@ def main(
         small: A model of a small range, to compare an answer's time with.
         out: A new folder, for the photos and the run.
         products: Real and drawn ones together.
-        crops: Of each drawn product.
+        filmed: The drawn products that have store crops. By default all.
+        crops: Of each of those.
         new: The products that `sync` adds.
         flags: More for `train`, as one text.
     """
-    real, drawn, later = read_labelled(shop / "catalogue"), out / "drawn", out / "later"
-    draw_store(drawn, products - len(set(real.products)), crops, tests=1)
+    real, listed, drawn, later = read_labelled(shop / "catalogue"), out / "listed", out / "drawn", out / "later"
+    draw_store(listed, count := products - len(set(real.products)), crops=0, tests=0)
+    draw_store(drawn, filmed or count, crops, tests=1)
     draw_store(later, new, crops=0, tests=1, seed=1)
-    catalogue = link_photos([*real.paths, *read_labelled(drawn / "catalogue").paths], out / "catalogue")
+    catalogue = link_photos([*real.paths, *read_labelled(listed / "catalogue").paths], out / "catalogue")
     model, store = out / "run" / "model.onnx", (shop / "store", drawn / "crops")
     took = run("train", "--source", catalogue, "--target", *store, "--out", model.parent, *shlex.split(flags))
+    next_week = shutil.copytree(catalogue, out / "next week", symlinks=True)
     for product in read_labelled(later / "catalogue").products:
-        shutil.copytree(later / "catalogue" / product, catalogue / f"new-{product}")
+        shutil.copytree(later / "catalogue" / product, next_week / f"new-{product}")
 
     began = time.perf_counter()
     classifier = Classifier(model)
@@ -68,7 +78,7 @@ def main(
         "a first look": f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's",
         "accuracy on the real products": accuracy(classifier, shop / "test"),
         "accuracy on the drawn products": accuracy(classifier, drawn / "test" / "easy"),
-        f"`sync` of {new} products": f"{run('sync', model, catalogue).seconds:.0f} s",
+        f"`sync` of {new} products": f"{run('sync', model, next_week).seconds:.0f} s",
         "accuracy on those": accuracy(classifier, later / "test" / "easy", prefix="new-"),
     }
     print(markdown((f"{products} products", ""), figures.items()))
