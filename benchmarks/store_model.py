@@ -72,7 +72,7 @@ class StoreModel:
 
     def _ask(self, teacher: Teacher, squares: Sequence[Pixels]) -> np.ndarray:
         self.asked += len(squares)
-        return np.array([teacher.descriptor(square) for square in squares], np.float32)
+        return teacher.study(squares)
 
     def scores(self, photos: PhotoSet, contents: Sequence[Photo] = ()) -> dict[str, float]:
         self.asked = 0

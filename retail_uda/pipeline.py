@@ -18,11 +18,13 @@ from retail_uda.evaluation.run_report import Ending, write_reports
 from retail_uda.evaluation.run_scores import Predict, by_head, by_readout, score_photos
 from retail_uda.export import export
 from retail_uda.export.details import update_details
+from retail_uda.labelling.forecast import labelling_seconds
 from retail_uda.labelling.labeller import Labeller
 from retail_uda.runs.folder import Record, RunFolder
 from retail_uda.runs.inputs import check_settings, open_photos
 from retail_uda.runs.opening import open_run, revisit
 from retail_uda.training.distributed import DistributedContext
+from retail_uda.training.length import announce_end
 from retail_uda.training.loop import Loop
 
 Scorer = Callable[[Predict, bool], dict[str, Any]]
@@ -112,6 +114,8 @@ def _fit(record: Record, run: RunFolder, context: DistributedContext, negatives:
         }
 
     if not loop.resumed:
+        if settings.steps is None:
+            announce_end(settings, len(data.products), labelling_seconds(labeller, network))
         trainer.use_labels(labeller.warm_start(network))
     steps = loop.begin(labeller.images_to_come())
 

@@ -7,6 +7,7 @@ import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import onnxruntime
 import pytest
 import torch
@@ -16,6 +17,7 @@ from retail_uda import Classifier, UserError, files
 from retail_uda.cli.options import ModelOptions
 from retail_uda.config.settings import Machine
 from retail_uda.export import export
+from retail_uda.labelling.teacher import Teacher
 from retail_uda.recognition import devices
 from retail_uda.recognition.devices import CPU, CUDA, TENSORRT
 from retail_uda.shell import shell_line, split_words
@@ -35,6 +37,7 @@ def gpu(monkeypatch, tmp_path):
         def __init__(self, source, options, providers, **how):
             gpu.options = dict(providers[:-1])
             self.cpu, self.providers = real(source, options, [CPU], **how), [*gpu.options, CPU]
+            self.run = self.cpu.run
 
         def get_providers(self):
             return self.providers if gpu.libraries else [CPU]
@@ -214,3 +217,13 @@ def test_a_command_is_quoted_for_the_users_shell(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
     assert shell_line(words) == r"""--source C:\Shop\catalogue "D:\R&D crops" 'Bob''s $5'"""
     assert split_words(r'--hands C:\hands --backbone "D:\my weights"')[1::2] == [r"C:\hands", r"D:\my weights"]
+
+
+def test_the_teacher_takes_the_trainings_gpu_in_batches_or_says_why_not(gpu, run, tmp_path, caplog):
+    pictures = np.random.default_rng(0).integers(256, size=(70, 56, 56, 3), dtype=np.uint8)
+    on_cpu, on_gpu = (Teacher(run / "teacher.onnx", tmp_path / str(own), [], 1, own) for own in (None, 1))
+    assert on_gpu.on_gpu and not on_cpu.on_gpu and gpu.options[CUDA]["device_id"] == "1"
+    expected = on_cpu.descriptors(pictures.__getitem__, 70, "")
+    np.testing.assert_allclose(on_gpu.descriptors(pictures.__getitem__, 70, ""), expected, atol=0.05)
+    gpu.libraries = False
+    assert not Teacher(run / "teacher.onnx", tmp_path, [], 1, 0).on_gpu and "libraries did not load" in caplog.text

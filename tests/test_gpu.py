@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 import torch
 
 from retail_uda import Classifier
 from retail_uda.export import export
+from retail_uda.labelling.teacher import Teacher
+from retail_uda.recognition.gallery import unit
 from retail_uda.runs.folder import RunFolder
 from tests.helpers import metrics_of
 
@@ -34,6 +37,13 @@ def test_a_gpu_answers_as_the_cpu_does(run, shop, tmp_path, device, precision, m
 def test_an_int8_student_runs_on_cuda(vit_run, shop, tmp_path):
     export(vit_run, small := tmp_path / "model.onnx", "int8")
     assert_answers_alike(Classifier(small, "cpu"), Classifier(small, "cuda"), shop)
+
+
+def test_the_teacher_sees_on_cuda_what_it_sees_on_the_cpu(run, tmp_path):
+    pictures = list(np.random.default_rng(0).integers(256, size=(70, 56, 56, 3), dtype=np.uint8))
+    on_cpu, on_gpu = (Teacher(run / "teacher.onnx", tmp_path, [], 1, gpu) for gpu in (None, 0))
+    assert on_gpu.on_gpu
+    assert (unit(on_cpu.glance(pictures)) * unit(on_gpu.glance(pictures))).sum(axis=1).min() > 0.999
 
 
 def assert_answers_alike(on_cpu, on_gpu, shop):

@@ -11,9 +11,10 @@ from retail_uda.demo.packs import draw_pack
 from retail_uda.labelling import blocks
 from retail_uda.labelling.artwork import agreement, match_artwork
 from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
+from retail_uda.labelling.descriptor_store import DescriptorStore
 from retail_uda.labelling.groups import group_crops, most_useful_first
 from retail_uda.labelling.opinions import Comparison, Sightings, compare, twins_in_catalogue
-from retail_uda.labelling.spaces import neighbour_graph, whitening
+from retail_uda.labelling.spaces import nearest_others, neighbour_graph, whitening
 from retail_uda.labelling.teacher import Teacher
 from retail_uda.photos.cache import build_cache
 from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
@@ -169,13 +170,28 @@ def test_whitening_shrinks_only_the_directions_that_vary(count):
     np.testing.assert_allclose(whitening(differences, 1), np.diag([1 / 3] + [1] * 7), atol=1e-4)
 
 
+def test_a_sample_of_the_crops_finds_its_neighbours_among_all_of_them():
+    rows = unit(np.random.default_rng(0).normal(size=(2500, 8)))
+    everyones, sampled = (np.sort(nearest_others(rows, 3, stride)[0]) for stride in (1, 7))
+    np.testing.assert_array_equal(sampled, everyones[::7])
+    assert (everyones != np.arange(2500)[:, None]).all()
+
+
+def test_two_runs_share_one_store_of_descriptors(tmp_path):
+    one, other = (DescriptorStore(tmp_path / "kept.bin", 2) for _ in range(2))
+    for number, store in enumerate((one, other, one)):
+        store.add([bytes([number] * 16)], [np.full(2, number)])
+    assert [one[bytes([2] * 16)].tolist(), other[bytes([1] * 16)].tolist()] == [[2, 2], [1, 1]]
+    assert DescriptorStore(tmp_path / "kept.bin", 2)[bytes(16)].tolist() == [0, 0]
+
+
 def test_the_teacher_sees_each_picture_once_even_after_a_crash(run, tmp_path, monkeypatch):
     pictures = np.random.default_rng(0).integers(256, size=(3, 56, 56, 3), dtype=np.uint8)
     first = Teacher(run / "teacher.onnx", tmp_path / "first", [], 2).descriptors(pictures.__getitem__, 3, "")
     [kept] = (tmp_path / "first").glob("*.bin")
     kept.write_bytes(kept.read_bytes()[:-10])
     seen, glance = [], Teacher.glance
-    monkeypatch.setattr(Teacher, "glance", lambda self, shown: seen.append(1) or glance(self, shown))
+    monkeypatch.setattr(Teacher, "glance", lambda self, shown: seen.extend(shown) or glance(self, shown))
     for folder, earlier in (("first", []), ("next week", [tmp_path / "first"])):
         again = Teacher(run / "teacher.onnx", tmp_path / folder, earlier, 1).descriptors(pictures.__getitem__, 3, "")
         np.testing.assert_array_equal(again, first)

@@ -28,10 +28,10 @@ class Calibrated:
 def calibrate(network: Network, labeller: Labeller) -> Calibrated:
     viewer, data = labeller.viewer, labeller.data
     seen = viewer.student(network, plain=True)
+    concluded = labeller.context.on_main(lambda: labeller.conclude(seen))
     student = Witnessed(seen, viewer.student_non_products(network), viewer.harder_crops(network))
 
     def fit() -> Calibrated:
-        concluded = labeller.conclude(seen)
         groups, teacher = concluded.groups, None
         if labeller.teacher and labeller.teachers_sightings:
             teacher = Witnessed(labeller.teachers_sightings, viewer.teacher_non_products(labeller.teacher))

@@ -85,10 +85,10 @@ class SelfTraining:
     threshold: Share = 0.6
     """The confidence that a crop needs."""
     most_crops: AtLeastOne | None = None
-    """A larger store is sampled, also for the warm start. By default 4,000, or 3 for each product if that is more."""
+    """A larger store is sampled, also for the warm start. By default 4,000, or 10 for each product if that is more."""
 
     def crops_for(self, products: int) -> int:
-        return self.most_crops or max(4000, 3 * products)
+        return self.most_crops or max(4000, 10 * products)
 
 
 @dataclass(frozen=True)

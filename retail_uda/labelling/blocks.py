@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from retail_uda.labelling.opinions import Comparison
-from retail_uda.labelling.spaces import class_means, principal_axes
+from retail_uda.labelling.spaces import class_means, in_pieces, principal_axes
 
 _MOST_CROPS = 4000
 # A block has room for the products that its crops resemble most, and for twice as many look-alikes of those.
 _MOST_GUESSES, _MOST_PRODUCTS = 700, 2000
-_ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,12 @@ def split_store(first: Comparison, staff: np.ndarray) -> list[Block]:
     crops, products = np.arange(len(first.crops)), np.arange(first.products[-1] + 1)
     if len(crops) <= _MOST_CROPS and len(products) <= _MOST_PRODUCTS:
         return [Block(crops, products)]
-    guesses = np.concatenate([first.by_product(some, products).argmax(axis=1) for some in _in_pieces(crops)])
+    guesses = np.concatenate([first.by_product(some, products).argmax(axis=1) for some in in_pieces(crops)])
     guesses = np.where(staff >= 0, staff, guesses)
     looks, blocks = class_means(first.photos, first.products, len(products)), []
     for own in _halved(crops, guesses, looks):
         closeness = np.full(len(products), -np.inf)
-        for some in _in_pieces(own):
+        for some in in_pieces(own):
             similar = first.by_product(some, products)
             closeness = np.maximum(closeness, (similar - similar.max(axis=1, keepdims=True)).max(axis=0))
         closeness[guesses[own]] = np.inf
@@ -47,7 +46,3 @@ def _halved(crops: np.ndarray, guesses: np.ndarray, looks: np.ndarray) -> list[n
     along = (apart @ principal_axes(apart)[1][:, :1]).sum(axis=1)
     halves = np.array_split(crops[np.argsort(along[places], kind="stable")], 2)
     return [block for half in halves for block in _halved(half, guesses, looks)]
-
-
-def _in_pieces(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE))

@@ -67,7 +67,8 @@ class Labeller:
         if settings.teacher == "none":
             return None
         earlier = [RunFolder(settings.from_run).descriptors] if settings.from_run else []
-        return Teacher(self.run.teacher, settings.machine.cache or self.run.descriptors, earlier, self.context.threads)
+        keep_in = settings.machine.cache or self.run.descriptors
+        return Teacher(self.run.teacher, keep_in, earlier, self.context.threads, self.context.gpu)
 
     @cached_property
     def teachers_sightings(self) -> Sightings | None:
@@ -98,7 +99,7 @@ class Labeller:
             least = Witness.ARTWORK if self.self_trains else Witness.GUESS
             labels[self.viewer.crops] = self.context.on_main(lambda: self._to_train_on(seen, False, least))
         own = labels[self.viewer.crops]
-        features = np.vstack([seen.scenes, seen.crops[own >= 0]])[:, seen.part(0)]
+        features = np.vstack([seen.scenes[:, seen.part(0)], seen.crops[own >= 0, seen.part(0)]])
         products = np.concatenate([np.resize(seen.products, len(seen.scenes)), own[own >= 0]])
         network.head.fit(*(torch.from_numpy(values).to(self.context.device) for values in (features, products)))
         broadcast(list(network.head.state_dict().values()))  # GPUs do not round alike.
@@ -129,8 +130,8 @@ class Labeller:
         parts = [student.crops[:, student.part(number)] for number in (0, len(student.parts) - 2)]
         if teacher:
             parts += [teacher.crops[:, teacher.part(number)] for number in range(3)]
-        students = compare(student)
-        first = self._teachers_comparison or students
+        first = _teachers_comparison(teacher) if teacher else compare(student)
+        students = compare(student) if teacher else first
         for number, block in enumerate(self._blocks(first, staff)):
             space = store_space([part[block.crops] for part in parts])
             graph, weight = neighbour_graph(space), 1.0
@@ -153,11 +154,6 @@ class Labeller:
             taken = (chosen != UNLABELLED) & (found.labels.witnesses >= least)
             labels[found.block.crops[taken]] = found.block.products[chosen[taken]]
         return labels
-
-    @cached_property
-    def _teachers_comparison(self) -> Comparison | None:
-        seen = self.teachers_sightings
-        return compare(seen).plus(compare(seen, 1, _EARLY_FLOOR), _EARLY_WEIGHT) if seen else None
 
     def _blocks(self, first: Comparison, staff: np.ndarray) -> list[Block]:
         crops, products = np.arange(len(staff)), np.arange(len(self.data.products))
@@ -184,3 +180,8 @@ class Labeller:
             np.save(content := io.BytesIO(), work())
             write_bytes(path, content.getvalue())
         return np.load(path)
+
+
+def _teachers_comparison(seen: Sightings) -> Comparison:
+    """It is made anew for each round, which is quick, and so takes no memory while the student looks."""
+    return compare(seen).plus(compare(seen, 1, _EARLY_FLOOR), _EARLY_WEIGHT)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retail_uda.labelling.spaces import class_means, neighbour_whitening
+from retail_uda.labelling.spaces import class_means, in_pieces, neighbour_whitening
 from retail_uda.recognition.gallery import unit
 
 # With few crops, their mean says more about their products than about the store.
@@ -69,9 +69,14 @@ def compare(seen: Sightings, part: int = 0, floor: float = 2.0) -> Comparison:
     kinds, crops = [unit(views[:, seen.part(part)]) for views in seen.views], unit(seen.crops[:, seen.part(part)])
     # Much of the gap between catalogue and store is one shift that all their descriptors share.
     photos = unit(np.sum([seen.by_photo(unit(views - views.mean(axis=0))) for views in kinds], axis=0))
-    crops = unit(crops - seen.store_centre(crops, kinds[-1]))
+    # In place, since each copy of a supermarket's crops is half a gigabyte.
+    centre = seen.store_centre(crops, kinds[-1])
+    for some in in_pieces(crops):
+        some[:] = unit(some - centre)
     whitening = neighbour_whitening(crops, floor)
-    return Comparison(unit(crops @ whitening), unit(photos @ whitening), seen.products)
+    for some in in_pieces(crops):
+        some[:] = unit(some @ whitening)
+    return Comparison(crops, unit(photos @ whitening), seen.products)
 
 
 def best_photos(similarities: np.ndarray, products: np.ndarray) -> np.ndarray:

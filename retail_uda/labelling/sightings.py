@@ -36,7 +36,7 @@ class Viewer:
             network.encoder.parts,
             self.products,
             self._by_student(network, lambda number: painter.plain(references[number]), len(references) * plain),
-            self._by_student(network, lambda number: self._scene(painter, number), self.student_scenes),
+            self._by_student(network, self.student_scene, self.student_scenes),
             self._by_student(network, lambda number: painter.crop(self.crops[number]), len(self.crops)),
         )
 
@@ -51,6 +51,9 @@ class Viewer:
             teacher.descriptors(lambda number: self._scene(painter, number), rounds * len(references), "scenes"),
             teacher.descriptors(lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops"),
         )
+
+    def student_scene(self, number: int) -> Pixels:
+        return self._scene(self.painter, number)
 
     def harder_crops(self, network: Network) -> np.ndarray:
         def paint(number: int) -> Pixels:

@@ -10,6 +10,7 @@ from retail_uda.recognition.gallery import unit
 SPACE_WIDTH = 384
 _NEIGHBOURS = 6
 _ROWS_AT_ONCE = 1024
+_ENOUGH_TO_WHITEN = 5000
 _SPREADING_ROUNDS = 16
 
 
@@ -19,12 +20,16 @@ def class_means(rows: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarra
     return sparse.csr_array((weights, (labels, np.arange(len(labels)))), (classes, len(labels))) @ rows
 
 
-def nearest_others(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit row's nearest neighbours, and its cosines to them. No rows-by-rows matrix is made."""
+def in_pieces(rows: np.ndarray, size: int = _ROWS_AT_ONCE) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def nearest_others(rows: np.ndarray, count: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Every so many unit rows' nearest neighbours among all, and the cosines. No rows-by-rows matrix is made."""
     count, neighbours, cosines = min(count, len(rows) - 1), [], []
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        alike = rows[start : start + _ROWS_AT_ONCE] @ rows.T
-        np.fill_diagonal(alike[:, start:], -2)
+    for own in in_pieces(np.arange(0, len(rows), stride), max(1, _ROWS_AT_ONCE // stride)):
+        alike = rows[own] @ rows.T
+        alike[np.arange(len(own)), own] = -2
         neighbours.append(np.argpartition(-alike, count, axis=1)[:, :count])
         cosines.append(np.take_along_axis(alike, neighbours[-1], axis=1))
     return np.concatenate(neighbours), np.concatenate(cosines)
@@ -57,8 +62,9 @@ def whitening(differences: np.ndarray, floor: float) -> np.ndarray:
 
 def neighbour_whitening(rows: np.ndarray, floor: float) -> np.ndarray:
     """Whitening without labels: a crop's nearest neighbours nearly always show the same product."""
-    neighbours, _ = nearest_others(rows, 3)
-    return whitening((rows[:, None] - rows[neighbours]).reshape(-1, rows.shape[1]), floor)
+    stride = -(-len(rows) // _ENOUGH_TO_WHITEN)
+    neighbours, _ = nearest_others(rows, 3, stride)
+    return whitening((rows[::stride, None] - rows[neighbours]).reshape(-1, rows.shape[1]), floor)
 
 
 def store_space(parts: Sequence[np.ndarray]) -> np.ndarray:

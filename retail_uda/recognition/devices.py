@@ -30,6 +30,15 @@ class NoGpuError(GpuError):
     """The machine has none, which is no fault."""
 
 
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:400].rstrip(".")
+
+
+def cuda_provider(number: int = 0) -> tuple[str, dict[str, str]]:
+    # By default cuDNN would time every algorithm whenever a batch has a new size.
+    return CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "device_id": str(number)}
+
+
 def open_on_gpu(
     source: Any, options: onnxruntime.SessionOptions, gpu: Gpu, providers: list[Any]
 ) -> onnxruntime.InferenceSession:

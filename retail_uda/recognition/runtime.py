@@ -13,7 +13,7 @@ import onnxruntime
 from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
 from retail_uda.recognition import devices
-from retail_uda.recognition.devices import Device, Gpu, GpuError, NoGpuError
+from retail_uda.recognition.devices import Device, Gpu, GpuError, NoGpuError, first_line
 from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK, ModelInfo
 
 # A CPU is fastest while the activations fit its cache.
@@ -42,7 +42,7 @@ class Runtime:
         try:
             self._move_to(gpu, source)
         except Exception as error:  # onnxruntime's errors share no base class.
-            problem = f"{devices.TITLES[gpu]} does not work here: {_first_line(error)}."
+            problem = f"{devices.TITLES[gpu]} does not work here: {first_line(error)}."
             if device != "auto":
                 raise UserError(f"{problem} The device cpu needs no GPU.") from None
             log.log(logging.DEBUG if isinstance(error, NoGpuError) else logging.WARNING, "%s Using the CPU.", problem)
@@ -80,7 +80,7 @@ class Runtime:
             self._session.run_with_iobinding(binding)
             return binding.copy_outputs_to_cpu()
         except Exception as error:
-            raise OSError(f"the GPU failed with '{_first_line(error)}'") from None
+            raise OSError(f"the GPU failed with '{first_line(error)}'") from None
 
     def _open_on_cpu(self, source: bytes | Path) -> onnxruntime.InferenceSession:
         try:
@@ -88,12 +88,11 @@ class Runtime:
         except Exception as error:
             raise UserError(
                 f"'{self.path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
-                f"({_first_line(error)})"
+                f"({first_line(error)})"
             ) from None
 
     def _move_to(self, gpu: Gpu, source: bytes | Path) -> None:
-        # By default cuDNN would time every algorithm whenever a batch has a new size.
-        providers: list[Any] = [(devices.CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}), devices.CPU]
+        providers: list[Any] = [devices.cuda_provider(), devices.CPU]
         if gpu == "tensorrt" and not self.info.provenance.get("portable"):
             raise GpuError(f"it cannot parse '{self.path}'. Export the run with --portable")
         devices.require_gpu(gpu)
@@ -130,7 +129,3 @@ def session_options() -> onnxruntime.SessionOptions:
     # Between calls, spinning threads would take the cores from whoever decodes the next photo.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:400].rstrip(".")

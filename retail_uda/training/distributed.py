@@ -23,6 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 from retail_uda.config.settings import Machine, Precision
 from retail_uda.errors import UserError
 from retail_uda.photos.reading import Pixels
+from retail_uda.progress import progress_bar
 from retail_uda.training.views import to_floats
 
 _IMAGES_AT_ONCE, _MOST_PAINTERS = 32, 4
@@ -60,6 +61,11 @@ class DistributedContext:
     def threads(self) -> int:
         """How many may work on the CPU at once, outside torch."""
         return max(self.workers, torch.get_num_threads())
+
+    @property
+    def gpu(self) -> int | None:
+        """The number of this process's CUDA device."""
+        return (self.device.index or 0) if self.on_gpu else None
 
     @property
     def memory(self) -> int:
@@ -107,9 +113,11 @@ class DistributedContext:
     def map_rows(self, work: Callable[[Tensor, range], Tensor], paint: Callable[[int], Pixels], count: int) -> Tensor:
         """The same, for work that needs to know which images it has."""
         starts = range(0, count, _IMAGES_AT_ONCE)[self.rank :: self.ranks]
+        chunks = zip(starts, self._painted(paint, count, starts), strict=True)
+        shown = progress_bar(chunks, desc="Student", total=len(starts), unit="batch", disable=not self.is_main)
         parts: Sequence[tuple[int, Tensor]] = [
             (start, work(to_floats(pixels.to(self.device, non_blocking=True)), range(start, start + len(pixels))).cpu())
-            for start, pixels in zip(starts, self._painted(paint, count, starts), strict=True)
+            for start, pixels in shown
         ]
         parts = sorted(gather_object(parts), key=lambda part: part[0])
         return torch.cat([values for _, values in parts]) if parts else torch.zeros(0)

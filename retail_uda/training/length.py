@@ -1,11 +1,13 @@
 """How long a run is: minutes are turned into steps once, by timing a few on this machine."""
 
+import logging
 import statistics
 import time
 from itertools import pairwise
 
 import torch
 
+from retail_uda.config.settings import Settings
 from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.training.trainer import Trainer
@@ -14,6 +16,9 @@ _DEFAULT_MINUTES, _MOST_MINUTES = 8.0, 110.0
 _PRODUCTS_IN_THAT_TIME = 60
 _FEWEST_STEPS = 20
 _EXPORT_SECONDS = 20
+# However much else there is to do, this share of the time goes to training.
+_LEAST_SHARE = 0.2
+log = logging.getLogger(__name__)
 
 
 def default_minutes(products: int) -> float:
@@ -23,6 +28,21 @@ def default_minutes(products: int) -> float:
 def default_steps(products: int) -> int:
     """On a CPU, where the minutes allow that many."""
     return 300 + 3 * products
+
+
+def planned_seconds(settings: Settings, products: int) -> float:
+    return 60 * (settings.minutes or default_minutes(products))
+
+
+def announce_end(settings: Settings, products: int, labelling: float) -> None:
+    """Every photo must be labelled whatever the time, so a slow machine may need longer than was planned."""
+    planned = planned_seconds(settings, products)
+    needed = labelling + _LEAST_SHARE * planned + _EXPORT_SECONDS
+    end = time.strftime("%A %H:%M", time.localtime(time.time() + max(planned, needed)))
+    if needed <= planned:
+        log.info("The run should end by %s.", end)
+    else:
+        log.info("On this machine the photos need longer: about %.0f minutes in all, until %s.", needed / 60, end)
 
 
 def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int:
@@ -35,10 +55,9 @@ def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int
     # On a GPU this would time little but the start of the loader.
     image_seconds = min((time.monotonic() - before) / count, step_seconds / settings.batch_size)
     other_work = other_images * image_seconds + _EXPORT_SECONDS
-    seconds = 60 * (settings.minutes or default_minutes(len(data.products)))
+    seconds = planned_seconds(settings, len(data.products))
     left = seconds - (time.monotonic() - started) - other_work
-    # However much else there is to do, a fifth of the time goes to training.
-    steps = max(_FEWEST_STEPS, round(max(left, seconds / 5) / step_seconds))
+    steps = max(_FEWEST_STEPS, round(max(left, _LEAST_SHARE * seconds) / step_seconds))
     if not settings.minutes:  # A fast machine need not fill the time.
         steps = min(steps, default_steps(len(data.products)) * (5 if context.on_gpu else 1))
     return context.on_main(lambda: steps)

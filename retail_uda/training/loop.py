@@ -21,7 +21,7 @@ from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.runs.folder import Record, RunFolder, blank_network
 from retail_uda.runs.journal import Journal
 from retail_uda.training.distributed import DistributedContext
-from retail_uda.training.length import default_minutes, steps_that_fit
+from retail_uda.training.length import planned_seconds, steps_that_fit
 from retail_uda.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ class Loop:
 
     def _announce(self, checkpoint: Checkpoint | None) -> None:
         settings, context, products = self.settings, self.context, len(self.data.products)
-        minutes = settings.minutes or default_minutes(products)
+        minutes = planned_seconds(settings, products) / 60
         classes, crops = ("classes", "target photos") if settings.benchmark else ("products", "store crops")
         log.info(
             "Training %s with %s on %s (%d photos) and %s, on %s in %s: %s.",

@@ -75,7 +75,11 @@ def analyze(run: Path, out: Path, test: Path | None = None, photos: int = 300) -
             places = {"raw input": None} | {f"block {block}": block for block in blocks}
             by_place = {name: {size: accuracy(block, size) for size in _STRENGTHS} for name, block in places.items()}
             drawn["robustness"] = plots.robustness_bars(accuracy(None, 0), by_place)
-            teacher = Teacher(folder.teacher, folder.descriptors, [], context.threads) if readout.teacher else None
+            teacher = (
+                Teacher(folder.teacher, folder.descriptors, [], context.threads, context.gpu)
+                if readout.teacher
+                else None
+            )
             scores = score_photos(
                 by_readout(network, readout, teacher), labelled, record.products, settings, context, True
             )
