@@ -49,10 +49,10 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in (header, ["---"] * len(header), *rows))
 
 
-def link_photos(paths: Iterable[str], folder: Path) -> Path:
-    """A folder of links to photos, each under the name of the folder that it lies in."""
+def link_photos(paths: Iterable[str], folder: Path, prefix: str = "") -> Path:
+    """A folder of links to photos, each under the name of the folder that it lies in, after `prefix`."""
     for number, path in enumerate(map(Path, paths)):
-        link = folder / path.parent.name / f"{number}{path.suffix}"
+        link = folder / f"{prefix}{path.parent.name}" / f"{number}{path.suffix}"
         link.parent.mkdir(parents=True, exist_ok=True)
         if not link.is_symlink():
             link.symlink_to(path.resolve())

@@ -60,12 +60,12 @@ def main(
     draw_store(listed, count := products - len(set(real.products)), crops=0, tests=0)
     draw_store(drawn, filmed or count, crops, tests=1)
     draw_store(later, new, crops=0, tests=1, seed=1)
-    catalogue = link_photos([*real.paths, *read_labelled(listed / "catalogue").paths], out / "catalogue")
+    catalogue = link_photos(real.paths, out / "catalogue")
+    link_photos(read_labelled(listed / "catalogue").paths, catalogue, "drawn-")
     model, store = out / "run" / "model.onnx", (shop / "store", drawn / "crops")
     took = run("train", "--source", catalogue, "--target", *store, "--out", model.parent, *shlex.split(flags))
     next_week = shutil.copytree(catalogue, out / "next week", symlinks=True)
-    for product in read_labelled(later / "catalogue").products:
-        shutil.copytree(later / "catalogue" / product, next_week / f"new-{product}")
+    link_photos(read_labelled(later / "catalogue").paths, next_week, "new-")
 
     began = time.perf_counter()
     classifier = Classifier(model)
@@ -77,7 +77,7 @@ def main(
         "model file": f"{model.stat().st_size / 1e6:.0f} MB, opened in {opening:.1f} s",
         "a first look": f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's",
         "accuracy on the real products": accuracy(classifier, shop / "test"),
-        "accuracy on the drawn products": accuracy(classifier, drawn / "test" / "easy"),
+        "accuracy on the drawn products": accuracy(classifier, drawn / "test" / "easy", prefix="drawn-"),
         f"`sync` of {new} products": f"{run('sync', model, next_week).seconds:.0f} s",
         "accuracy on those": accuracy(classifier, later / "test" / "easy", prefix="new-"),
     }
