@@ -11,7 +11,7 @@ from retail_uda.models.network import Network
 from retail_uda.photos.synthesis.painter import Painter
 
 # On one core: reading and matching a photo's artwork, and its share of every round's linear algebra.
-_SECONDS_A_PHOTO = 0.05
+_SECONDS_A_PHOTO = 0.07
 _STUDENTS_SAMPLE = 32
 
 

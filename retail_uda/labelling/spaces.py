@@ -30,7 +30,8 @@ def nearest_others(rows: np.ndarray, count: int, stride: int = 1) -> tuple[np.nd
     for own in in_pieces(np.arange(0, len(rows), stride), max(1, _ROWS_AT_ONCE // stride)):
         alike = rows[own] @ rows.T
         alike[np.arange(len(own)), own] = -2
-        neighbours.append(np.argpartition(-alike, count, axis=1)[:, :count])
+        # A view would keep the whole piece alive.
+        neighbours.append(np.argpartition(-alike, count, axis=1)[:, :count].copy())
         cosines.append(np.take_along_axis(alike, neighbours[-1], axis=1))
     return np.concatenate(neighbours), np.concatenate(cosines)
 
