@@ -3,6 +3,7 @@
 import logging
 import statistics
 import time
+from datetime import datetime, timedelta
 from itertools import pairwise
 
 import torch
@@ -38,7 +39,7 @@ def announce_end(settings: Settings, products: int, labelling: float) -> None:
     """Every photo must be labelled whatever the time, so a slow machine may need longer than was planned."""
     planned = planned_seconds(settings, products)
     needed = labelling + _LEAST_SHARE * planned + _EXPORT_SECONDS
-    end = time.strftime("%A %H:%M", time.localtime(time.time() + max(planned, needed)))
+    end = f"{datetime.now() + timedelta(seconds=max(planned, needed)):%A %H:%M}"
     if needed <= planned:
         log.info("The run should end by %s.", end)
     else:
