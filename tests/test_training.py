@@ -324,7 +324,7 @@ def test_mistakes_are_named_and_do_not_spoil_the_folder(train, changes, message)
         assert RunFolder(train()).read_checkpoint().step == 4
 
 
-@pytest.mark.parametrize(("labelling", "said"), [(60, "should end by"), (3600, "about 62 minutes in all")])
+@pytest.mark.parametrize(("labelling", "said"), [(60, "should end by"), (3600, "about 61.9 minutes in all")])
 def test_a_run_says_at_once_when_it_will_end(labelling, said, caplog):
     caplog.set_level("INFO", "retail_uda")
     announce_end(Settings(), 31, labelling)

@@ -43,7 +43,7 @@ def announce_end(settings: Settings, products: int, labelling: float) -> None:
     if needed <= planned:
         log.info("The run should end by %s.", end)
     else:
-        log.info("On this machine the photos need longer: about %.0f minutes in all, until %s.", needed / 60, end)
+        log.info("On this machine the photos need longer: about %.1f minutes in all, until %s.", needed / 60, end)
 
 
 def steps_that_fit(trainer: Trainer, started: float, other_images: float) -> int:
