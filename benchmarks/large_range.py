@@ -5,6 +5,7 @@ import shutil
 import statistics
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import tyro
@@ -13,6 +14,8 @@ from benchmarks.common import link_photos, markdown, run
 from retail_uda import Classifier
 from retail_uda.demo.store import draw_store
 from retail_uda.photos.folders import read_labelled, read_unlabelled
+from retail_uda.recognition.crop import read_crop
+from retail_uda.recognition.scoring import score_crops
 
 _MOST_SCORED = 1200
 
@@ -25,13 +28,14 @@ def accuracy(classifier: Classifier, folder: Path, prefix: str = "") -> str:
 
 
 def first_look_seconds(classifier: Classifier, photos: Sequence[str]) -> float:
-    """Of the quickest tenth, which leaves out the crops that are turned."""
-    times = []
+    """Without turns, which a model would try on every crop of another range."""
+    info, runtime, times = classifier.info, classifier.live.runtime, []
+    info = replace(info, calibration=replace(info.calibration, turns=False))
     for jpeg in (Path(path).read_bytes() for path in photos[:300]):
         began = time.perf_counter()
-        classifier.predict([jpeg], quick=True)
+        score_crops(runtime, info, [read_crop(jpeg, info)], quick=True)
         times.append(time.perf_counter() - began)
-    return statistics.quantiles(times, n=10)[0]
+    return statistics.median(times)
 
 
 def main(
