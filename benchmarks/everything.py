@@ -83,6 +83,7 @@ def time_store(folder: Path, products: int, steps: int, teacher: str) -> dict[tu
         if CHROMIUM:
             with browser_with_camera(None) as browser:
                 page = browser.new_page()
+                page.set_default_timeout(30 * 60 * 1000)
 
                 def open_page() -> None:
                     page.goto(f"http://127.0.0.1:{port}/")
