@@ -19,6 +19,7 @@ from retail_uda.evaluation.report import STYLE, as_text, report_body, report_pag
 _STATIC = Path(__file__).with_name("static")
 _TAB_STYLES = _STATIC / "recognise.css", _STATIC / "lists.css"
 _UPLOADED = "uploaded"
+_QUEUE_POLL_SECONDS = 0.2
 
 
 def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) -> gr.Blocks:
@@ -71,7 +72,10 @@ def build_page(service: Service, test_sets: Sequence[Path], uploads: Uploads) ->
         choice.input(None, outputs=results, js="() => ''")
         with_token = "(choice, simulate) => [choice, simulate, window.uploadToken ?? '']"
         start.click(evaluate, [choice, simulate, token], results, js=with_token, api_visibility="undocumented")
-    return page.queue(max_size=8)
+    page.queue(max_size=8)
+    # Gradio looks at its queue a thousand times a second, and each time stalls one of a network's threads.
+    page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = _QUEUE_POLL_SECONDS
+    return page
 
 
 def page_options() -> dict[str, Any]:
