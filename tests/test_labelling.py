@@ -2,17 +2,20 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 
+from retail_uda.config.recipes import settings_for
 from retail_uda.demo.packs import draw_pack
 from retail_uda.labelling import blocks
 from retail_uda.labelling.artwork import agreement, match_artwork
 from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
 from retail_uda.labelling.descriptor_store import DescriptorStore
 from retail_uda.labelling.groups import group_crops, most_useful_first
+from retail_uda.labelling.labeller import Labeller
 from retail_uda.labelling.opinions import Comparison, Sightings, compare, twins_in_catalogue
 from retail_uda.labelling.spaces import nearest_others, neighbour_graph, whitening
 from retail_uda.labelling.teacher import Teacher
@@ -21,6 +24,7 @@ from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
 from retail_uda.photos.synthesis.strangers import non_product
 from retail_uda.photos.training_data import NONE_OF_OURS, UNLABELLED, TrainingData
 from retail_uda.recognition.gallery import unit
+from retail_uda.training.batches import Batches
 from tests.helpers import PRODUCTS, save
 
 EACH = 20
@@ -130,7 +134,28 @@ def test_an_opinion_crosses_the_shift_between_catalogue_and_store():
     crops = (photos[truths] + 4 * photos[0] + rng.normal(0, 0.3, (60, 32))).astype(np.float32)
     seen = Sightings([32], np.arange(4), photos, photos[:0], crops)
     assert ((unit(crops) @ unit(photos).T).argmax(axis=1) == 0).all()
-    assert (compare(seen).by_product(np.arange(60), np.arange(4)).argmax(axis=1) == truths).mean() > 0.9
+    assert (compare(seen).by_product().argmax(axis=1) == truths).mean() > 0.9
+
+
+def test_products_that_the_store_lacks_do_not_pull_the_catalogues_centre_away():
+    rng = np.random.default_rng(0)
+    departments = np.repeat(1.5 * rng.normal(size=(2, 256)), [10, 190], axis=0)
+    photos, truths = np.float32(departments + rng.normal(size=(200, 256))), np.repeat(np.arange(10), 30)
+    crops = np.float32(photos[truths] + rng.normal(0, 0.3, (300, 256)))
+    seen = Sightings([256], np.arange(200), photos, photos[:0], crops)
+    first = compare(seen)
+    second = compare(seen.within(np.arange(300), np.arange(200), first.demand()))
+    before, after = (np.median(own.by_product()[np.arange(300), truths]) for own in (first, second))
+    assert before < 0.6 and after > 0.85
+
+
+def test_a_block_keeps_each_photos_scenes_and_widens_its_crops():
+    rows = np.arange(12, dtype=np.float32)[:, None]
+    seen = Sightings([1], np.array([0, 1, 1, 2]), rows[:4], rows[4:], np.float16(rows))
+    block = seen.within(np.array([3, 7]), np.array([1, 2]))
+    assert (block.products.tolist(), block.plain.ravel().tolist()) == ([0, 0, 1], [1, 2, 3])
+    assert block.by_photo(block.scenes).ravel().tolist() == [7, 8, 9]
+    assert (block.crops.ravel().tolist(), block.crops.dtype) == ([3, 7], np.float32)
 
 
 def test_twins_are_found_anywhere_in_a_large_catalogue(monkeypatch):
@@ -158,10 +183,30 @@ def test_blocks_hold_each_crop_once_with_its_product_and_that_products_look_alik
 def test_a_store_in_blocks_is_labelled_as_staff_said(train, shop, monkeypatch):
     for name, limit in {"_MOST_CROPS": 25, "_MOST_GUESSES": 2, "_MOST_PRODUCTS": 3}.items():
         monkeypatch.setattr(blocks, name, limit)
+    monkeypatch.setattr("retail_uda.labelling.sightings._MOST_IN_FULL_PRECISION", 25)
     groups = json.loads((train(labelled=shop / "test" / "easy") / "groups.json").read_text())["groups"]
     assert sum(len(group["photos"]) for group in groups) == 60 and {len(group["candidates"]) for group in groups} == {3}
     said = [(own["product"], Path(path)) for own in groups if own["witness"] == "staff" for path in own["photos"]]
     assert len(said) == 20 and all(product == path.parent.name for product, path in said)
+
+
+@pytest.mark.parametrize(("products", "share"), [(2000, 0.05), (2001, 0.76)])
+def test_in_a_large_range_most_scenes_show_what_the_store_sells(products, share, monkeypatch):
+    painter = mock.Mock(**{"harder.return_value": np.zeros(1)})
+    monkeypatch.setattr("retail_uda.training.batches.Painter", lambda *_: painter)
+    data, sold = mock.Mock(products=range(products), crop_count=400), np.arange(100) * 7
+    batches = Batches(data, settings_for(), np.tile(sold, 4), rank=0, ranks=1)
+    shown = np.concatenate([batches[step].labels for step in range(50)])
+    assert np.isin(shown, sold).mean() == pytest.approx(share, abs=0.02) and len(set(shown) - set(sold)) > 150
+
+
+@pytest.mark.parametrize(
+    ("crops", "on_gpu", "rounds"), [(3000, False, [25, 50, 75]), (100_000, False, [25]), (100_000, True, [25, 50, 75])]
+)
+def test_a_cpu_labels_a_large_store_anew_only_once(crops, on_gpu, rounds):
+    data = mock.Mock(products="ab", labels=np.arange(2), references=np.arange(2), crop_count=crops, hands=[])
+    record = mock.Mock(settings=settings_for(teacher="none"))
+    assert Labeller(record, mock.Mock(), data, mock.Mock(on_gpu=on_gpu)).rounds(100) == rounds
 
 
 @pytest.mark.parametrize("count", [6, 200])

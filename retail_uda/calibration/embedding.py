@@ -6,7 +6,7 @@ import numpy as np
 
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
-from retail_uda.labelling.spaces import class_means, principal_axes, whitening
+from retail_uda.labelling.spaces import class_means, in_pieces, principal_axes, whitening
 from retail_uda.recognition.gallery import unit
 from retail_uda.recognition.projection import Projection
 
@@ -32,7 +32,10 @@ class _Views:
     """What each shows."""
 
     def embedded(self, matrix: np.ndarray) -> np.ndarray:
-        return unit(self.descriptors @ matrix - self.centre @ matrix)
+        found = np.empty((len(self.descriptors), matrix.shape[1]), np.float32)
+        for rows, some in zip(in_pieces(found, _MOST_ROWS), in_pieces(self.descriptors, _MOST_ROWS), strict=True):
+            rows[:] = unit(some @ matrix - self.centre @ matrix)
+        return found
 
 
 def embed(seen: Sightings, groups: list[Group], width: int, emphasis: float, harder: np.ndarray | None) -> Embedded:

@@ -24,13 +24,13 @@ def split_store(first: Comparison, staff: np.ndarray) -> list[Block]:
     crops, products = np.arange(len(first.crops)), np.arange(first.products[-1] + 1)
     if len(crops) <= _MOST_CROPS and len(products) <= _MOST_PRODUCTS:
         return [Block(crops, products)]
-    guesses = np.concatenate([first.by_product(some, products).argmax(axis=1) for some in in_pieces(crops)])
+    guesses = np.concatenate([first.by_product(some).argmax(axis=1) for some in in_pieces(crops)])
     guesses = np.where(staff >= 0, staff, guesses)
     looks, blocks = class_means(first.photos, first.products, len(products)), []
     for own in _halved(crops, guesses, looks):
         closeness = np.full(len(products), -np.inf)
         for some in in_pieces(own):
-            similar = first.by_product(some, products)
+            similar = first.by_product(some)
             closeness = np.maximum(closeness, (similar - similar.max(axis=1, keepdims=True)).max(axis=0))
         closeness[guesses[own]] = np.inf
         blocks.append(Block(own, np.sort(np.argsort(-closeness, kind="stable")[:_MOST_PRODUCTS])))

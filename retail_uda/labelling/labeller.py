@@ -31,6 +31,8 @@ from retail_uda.training.distributed import DistributedContext
 _EARLY_WEIGHT, _EARLY_FLOOR = 0.3, 0.5
 # Without crops, the student cannot be compared with the teacher.
 _UNTRIED_STUDENT = 0.5
+# On a CPU, looking at more images than this takes longer than the steps between two rounds do.
+_TOO_MANY_TO_REPEAT = 20_000
 
 
 @dataclass(frozen=True)
@@ -76,14 +78,21 @@ class Labeller:
 
     def rounds(self, steps: int) -> list[int]:
         """The steps before which the crops are labelled anew."""
-        plan = self.settings.self_training
-        shares = (plan.start + (1 - plan.start) * number / plan.rounds for number in range(plan.rounds))
-        return [int(steps * share) for share in shares] * self.self_trains
+        start, count = self.settings.self_training.start, self._round_count
+        return [int(steps * (start + (1 - start) * number / count)) for number in range(count)]
 
     def images_to_come(self) -> int:
         """About how many images the rounds and the calibration pass through the student."""
-        each_time = len(self.viewer.crops) + self.viewer.student_scenes
-        return each_time * (self.settings.self_training.rounds * self.self_trains + 2)
+        return self._images_each_time * (self._round_count + 2)
+
+    @property
+    def _images_each_time(self) -> int:
+        return len(self.viewer.crops) + self.viewer.student_scenes
+
+    @property
+    def _round_count(self) -> int:
+        count = self.settings.self_training.rounds * self.self_trains
+        return min(count, 1) if self._images_each_time > _TOO_MANY_TO_REPEAT and not self.context.on_gpu else count
 
     def warm_start(self, network: Network) -> np.ndarray:
         """Fit the head on frozen features, and return the labels to begin with.
@@ -126,26 +135,38 @@ class Labeller:
 
     def judge(self, student: Sightings, trained: bool) -> Iterator[Judged]:
         """Each block of the store in turn. A small store is one block."""
-        teacher, staff = self.teachers_sightings, self.data.staff_labels[self.viewer.crops]
-        parts = [student.crops[:, student.part(number)] for number in (0, len(student.parts) - 2)]
-        if teacher:
-            parts += [teacher.crops[:, teacher.part(number)] for number in range(3)]
-        first = _teachers_comparison(teacher) if teacher else compare(student)
-        students = compare(student) if teacher else first
-        for number, block in enumerate(self._blocks(first, staff)):
-            space = store_space([part[block.crops] for part in parts])
-            graph, weight = neighbour_graph(space), 1.0
-            teachers, own = None, students.by_product(block.crops, block.products)
-            if teacher:
-                teachers = first.by_product(block.crops, block.products)
-                # Measured once: later on, the student has learnt the teacher's labels.
-                agreement = partial(student_weight, teachers, own, graph)
-                weight = float(self._once(f"weight-{number}", agreement)) if trained else 0.0
-            artwork = self._once(f"artwork-{number}", partial(self._match_artwork, first, block))
+        staff = self.data.staff_labels[self.viewer.crops]
+        for number, block in enumerate(self._blocks(student, staff)):
             known = staff[block.crops]
             known = np.where(known >= 0, np.searchsorted(block.products, known), known)
-            opinions = Opinions(teachers, artwork, own * np.float32(weight), known)
-            yield Judged(block, label_crops(opinions, graph), opinions, space, weight)
+            yield self._judge_block(number, block, student, known, trained)
+
+    def _judge_block(self, number: int, block: Block, student: Sightings, staff: np.ndarray, trained: bool) -> Judged:
+        demand = None
+        if (len(block.crops), len(block.products)) != (len(student.crops), len(self.data.products)):
+            # Most of such a block's products are there only as look-alikes.
+            demand = self._once(f"demand-{number}", lambda: _first_opinion(*self._within(block, student)).demand())
+        student, teacher = self._within(block, student, demand)
+        parts = [student.crops[:, student.part(part)] for part in (0, len(student.parts) - 2)]
+        if teacher:
+            parts += [teacher.crops[:, teacher.part(part)] for part in range(3)]
+        first, space = _first_opinion(student, teacher), store_space(parts)
+        graph, weight = neighbour_graph(space), 1.0
+        teachers, own = None, (compare(student) if teacher else first).by_product()
+        if teacher:
+            teachers = first.by_product()
+            # Measured once: later on, the student has learnt the teacher's labels.
+            agreement = partial(student_weight, teachers, own, graph)
+            weight = float(self._once(f"weight-{number}", agreement)) if trained else 0.0
+        artwork = self._once(f"artwork-{number}", partial(self._match_artwork, first, block))
+        opinions = Opinions(teachers, artwork, own * np.float32(weight), staff)
+        return Judged(block, label_crops(opinions, graph), opinions, space, weight)
+
+    def _within(
+        self, block: Block, student: Sightings, demand: np.ndarray | None = None
+    ) -> tuple[Sightings, Sightings | None]:
+        own, teacher = (block.crops, block.products, demand), self.teachers_sightings
+        return student.within(*own), teacher and teacher.within(*own)
 
     def _to_train_on(self, student: Sightings, trained: bool, least: Witness) -> np.ndarray:
         labels = np.full(len(student.crops), UNLABELLED)
@@ -155,11 +176,11 @@ class Labeller:
             labels[found.block.crops[taken]] = found.block.products[chosen[taken]]
         return labels
 
-    def _blocks(self, first: Comparison, staff: np.ndarray) -> list[Block]:
+    def _blocks(self, student: Sightings, staff: np.ndarray) -> list[Block]:
         crops, products = np.arange(len(staff)), np.arange(len(self.data.products))
 
         def as_flags() -> np.ndarray:
-            blocks = split_store(first, staff)
+            blocks = split_store(_first_opinion(student, self.teachers_sightings), staff)
             return np.array([[*np.isin(crops, own.crops), *np.isin(products, own.products)] for own in blocks])
 
         flags = self._once("blocks", as_flags)
@@ -168,11 +189,10 @@ class Labeller:
     def _match_artwork(self, first: Comparison, block: Block) -> np.ndarray:
         if not self.settings.warm_start.match_artwork:
             return np.zeros((len(block.crops), len(block.products)), np.float32)
-        shown, suggested = np.isin(first.products, block.products), first.by_photo(block.crops, block.products)
-        crops, photos = self.viewer.crops[block.crops], self.data.references[shown]
-        return best_photos(
-            match_artwork(self.data, crops, photos, suggested, self.context.threads), first.products[shown]
-        )
+        crops = self.viewer.crops[block.crops]
+        photos = self.data.references[np.isin(self.viewer.products, block.products)]
+        shares = match_artwork(self.data, crops, photos, first.by_photo(), self.context.threads)
+        return best_photos(shares, first.products)
 
     def _once(self, name: str, work: Callable[[], np.ndarray | float]) -> np.ndarray:
         """Kept until the run ends, so that a resumed run goes on from the same evidence."""
@@ -182,6 +202,7 @@ class Labeller:
         return np.load(path)
 
 
-def _teachers_comparison(seen: Sightings) -> Comparison:
-    """It is made anew for each round, which is quick, and so takes no memory while the student looks."""
-    return compare(seen).plus(compare(seen, 1, _EARLY_FLOOR), _EARLY_WEIGHT)
+def _first_opinion(student: Sightings, teacher: Sightings | None) -> Comparison:
+    if not teacher:
+        return compare(student)
+    return compare(teacher).plus(compare(teacher, 1, _EARLY_FLOOR), _EARLY_WEIGHT)

@@ -12,6 +12,7 @@ from retail_uda.recognition.gallery import unit
 _CROPS_FOR_HALF_TRUST = 10
 _SAME_PHOTO = 0.95
 _PRODUCTS_AT_ONCE = 500
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,16 @@ class Sightings:
     scenes: np.ndarray
     """Rounds of scenes, each round with one for each catalogue photo."""
     crops: np.ndarray
+    """They may be in half precision, since a supermarket's would take over a gigabyte."""
+    demand: np.ndarray | None = None
+    """How many crops resemble each catalogue photo most. Without it, all photos count alike."""
+
+    def within(self, crops: np.ndarray, products: np.ndarray, demand: np.ndarray | None = None) -> Sightings:
+        """Only these crops, and the photos of these products, which are numbered from zero."""
+        shown = np.isin(self.products, products)
+        plain, scenes = (views[np.resize(shown, len(views))] for views in (self.plain, self.scenes))
+        numbers = np.searchsorted(products, self.products[shown])
+        return Sightings(self.parts, numbers, plain, scenes, self.crops[crops].astype(np.float32, copy=False), demand)
 
     def part(self, number: int) -> slice:
         return slice(sum(self.parts[:number]), sum(self.parts[: number + 1]))
@@ -41,7 +52,14 @@ class Sightings:
 
     def store_centre(self, crops: np.ndarray, views: np.ndarray) -> np.ndarray:
         weight = _CROPS_FOR_HALF_TRUST
-        return (crops.sum(axis=0) + weight * views.mean(axis=0)) / (len(crops) + weight)
+        return (crops.sum(axis=0, dtype=np.float32) + weight * views.mean(axis=0)) / (len(crops) + weight)
+
+    def catalogue_centre(self, views: np.ndarray) -> np.ndarray:
+        """Of the same mix of products as the store's centre, or their difference would be more than the camera's."""
+        if self.demand is None:
+            return views.mean(axis=0)
+        weights = np.resize(self.demand + _CROPS_FOR_HALF_TRUST / len(self.demand), len(views))
+        return (weights / weights.sum()).astype(np.float32) @ views
 
 
 @dataclass(frozen=True)
@@ -57,18 +75,21 @@ class Comparison:
         crops, photos = np.hstack([self.crops, weight * other.crops]), np.hstack([self.photos, other.photos])
         return Comparison(crops, photos, self.products)
 
-    def by_photo(self, crops: np.ndarray, products: np.ndarray) -> np.ndarray:
-        """These crops by the photos of these products."""
-        return self.crops[crops] @ self.photos[np.isin(self.products, products)].T
+    def by_photo(self, crops: np.ndarray | slice = _ALL) -> np.ndarray:
+        return self.crops[crops] @ self.photos.T
 
-    def by_product(self, crops: np.ndarray, products: np.ndarray) -> np.ndarray:
-        return best_photos(self.by_photo(crops, products), self.products[np.isin(self.products, products)])
+    def by_product(self, crops: np.ndarray | slice = _ALL) -> np.ndarray:
+        return best_photos(self.by_photo(crops), self.products)
+
+    def demand(self) -> np.ndarray:
+        return np.bincount(self.by_photo().argmax(axis=1), minlength=len(self.photos))
 
 
 def compare(seen: Sightings, part: int = 0, floor: float = 2.0) -> Comparison:
-    kinds, crops = [unit(views[:, seen.part(part)]) for views in seen.views], unit(seen.crops[:, seen.part(part)])
+    kinds = [unit(views[:, seen.part(part)]) for views in seen.views]
+    crops = unit(seen.crops[:, seen.part(part)].astype(np.float32, copy=False))
     # Much of the gap between catalogue and store is one shift that all their descriptors share.
-    photos = unit(np.sum([seen.by_photo(unit(views - views.mean(axis=0))) for views in kinds], axis=0))
+    photos = unit(np.sum([seen.by_photo(unit(views - seen.catalogue_centre(views))) for views in kinds], axis=0))
     # In place, since each copy of a supermarket's crops is half a gigabyte.
     centre = seen.store_centre(crops, kinds[-1])
     for some in in_pieces(crops):

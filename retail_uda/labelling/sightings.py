@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from retail_uda.config.settings import Settings
 from retail_uda.labelling.opinions import Sightings
@@ -17,6 +18,7 @@ from retail_uda.training.distributed import DistributedContext
 
 _STUDENTS_SCENES, _TEACHERS_SCENES = 1000, 200
 _MOST_ROUNDS = 16
+_MOST_IN_FULL_PRECISION = 20_000
 _STUDENTS_NON_PRODUCTS, _TEACHERS_NON_PRODUCTS = 192, 64
 
 
@@ -37,20 +39,18 @@ class Viewer:
             self.products,
             self._by_student(network, lambda number: painter.plain(references[number]), len(references) * plain),
             self._by_student(network, self.student_scene, self.student_scenes),
-            self._by_student(network, lambda number: painter.crop(self.crops[number]), len(self.crops)),
+            self._crops_by_student(network, lambda number: painter.crop(self.crops[number])),
         )
 
     def teacher(self, teacher: Teacher) -> Sightings:
         painter, references = Painter(self.data, teacher.side), self.data.references
         # Without crops, scenes are all that there is to set thresholds by.
         rounds = int(np.clip(_TEACHERS_SCENES // len(references), 0 if len(self.crops) else 1, _MOST_ROUNDS))
-        return Sightings(
-            teacher.parts,
-            self.products,
-            teacher.descriptors(lambda number: painter.plain(references[number]), len(references), "catalogue"),
-            teacher.descriptors(lambda number: self._scene(painter, number), rounds * len(references), "scenes"),
-            teacher.descriptors(lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops"),
-        )
+        plain = teacher.descriptors(lambda number: painter.plain(references[number]), len(references), "catalogue")
+        scenes = teacher.descriptors(lambda number: self._scene(painter, number), rounds * len(references), "scenes")
+        crops = teacher.descriptors(lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops")
+        # They were kept in half precision, so this loses nothing.
+        return Sightings(teacher.parts, self.products, plain, scenes, crops.astype(np.float16))
 
     def student_scene(self, number: int) -> Pixels:
         return self._scene(self.painter, number)
@@ -60,7 +60,7 @@ class Viewer:
             rng = seeded(self.seed, "harder", number)
             return self.painter.harder(self.painter.crop(self.crops[number], rng), ("O", "E", "M", "H"), rng)
 
-        return self._by_student(network, paint, len(self.crops))
+        return self._crops_by_student(network, paint)
 
     def student_non_products(self, network: Network) -> np.ndarray:
         return self._by_student(network, self._non_products(self.painter.side), _STUDENTS_NON_PRODUCTS)
@@ -75,6 +75,13 @@ class Viewer:
         row = self.data.references[number % len(self.products)]
         return painter.scene(self.data.cut_out(row), seeded(self.seed, "sightings", number))
 
-    def _by_student(self, network: Network, paint: Callable[[int], Pixels], count: int) -> np.ndarray:
-        found = self.context.map_images(network.eval().descriptors, paint, count)
+    def _crops_by_student(self, network: Network, paint: Callable[[int], Pixels]) -> np.ndarray:
+        kept_as = torch.float16 if len(self.crops) > _MOST_IN_FULL_PRECISION else torch.float32
+        return self._by_student(network, paint, len(self.crops), kept_as)
+
+    def _by_student(
+        self, network: Network, paint: Callable[[int], Pixels], count: int, kept_as: torch.dtype = torch.float32
+    ) -> np.ndarray:
+        describe = network.eval().descriptors
+        found = self.context.map_images(lambda images: describe(images).to(kept_as), paint, count)
         return found.numpy().reshape(count, sum(network.encoder.parts))

@@ -12,6 +12,8 @@ from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.seeds import seeded
 
+_LARGE_RANGE, _SOLD_SHARE = 2000, 0.75
+
 
 class Batch(NamedTuple):
     images: np.ndarray
@@ -27,6 +29,7 @@ class Batches(Dataset):
         self.scenes = settings.views.kind == "scenes"
         self.painter = Painter(data, settings.model.side if self.scenes else SIDE)
         self.pool = np.flatnonzero(crop_labels >= 0)
+        self.sold = np.unique(crop_labels[self.pool])
         # Halfway to balance: rare products are drawn more often, but a stray label is not blown up.
         weights = np.bincount(crop_labels[self.pool])[crop_labels[self.pool]] ** -0.5
         self.pool_weights = weights / weights.sum()
@@ -48,9 +51,7 @@ class Batches(Dataset):
             crop_rows = shuffled_rows(seed, "target", self.data.crop_count, self.crops, step)
         crop_rows = crop_rows[self.rank :: self.ranks]
         if self.scenes:
-            labels = shuffled_rows(seed, "products", len(self.data.products), self.sources, step)[
-                self.rank :: self.ranks
-            ]
+            labels = self._products(step)[self.rank :: self.ranks]
             views = [painter.product(label, rng) for label in labels] + [painter.crop(row, rng) for row in crop_rows]
             images = [painter.harder(view, levels, rng) for view in views]
         else:
@@ -59,6 +60,13 @@ class Batches(Dataset):
             images = [painter.degrade(photo, levels, rng) for photo in self.data.source.read(rows)]
             images += [self.data.crop(row) for row in crop_rows]
         return Batch(np.stack(images), labels, self.crop_labels[crop_rows])
+
+    def _products(self, step: int) -> np.ndarray:
+        """There is no time to learn all of a supermarket's range, so what its store shows comes first."""
+        seed, count = self.settings.seed, len(self.data.products)
+        sold = min(len(self.sold), int(_SOLD_SHARE * self.sources)) if count > _LARGE_RANGE else 0
+        from_store = self.sold[shuffled_rows(seed, "sold", len(self.sold), sold, step)]
+        return np.concatenate([shuffled_rows(seed, "products", count, self.sources - sold, step), from_store])
 
 
 def shuffled_rows(seed: int, purpose: str, count: int, batch: int, step: int) -> np.ndarray:

@@ -115,12 +115,16 @@ class DistributedContext:
         starts = range(0, count, _IMAGES_AT_ONCE)[self.rank :: self.ranks]
         chunks = zip(starts, self._painted(paint, count, starts), strict=True)
         shown = progress_bar(chunks, desc="Student", total=len(starts), unit="batch", disable=not self.is_main)
-        parts: Sequence[tuple[int, Tensor]] = [
+        parts: Iterable[tuple[int, Tensor]] = (
             (start, work(to_floats(pixels.to(self.device, non_blocking=True)), range(start, start + len(pixels))).cpu())
             for start, pixels in shown
-        ]
-        parts = sorted(gather_object(parts), key=lambda part: part[0])
-        return torch.cat([values for _, values in parts]) if parts else torch.zeros(0)
+        )
+        # Filled as the parts come, since joining a supermarket's would hold a gigabyte twice.
+        found = torch.zeros(0)
+        for start, values in gather_object(list(parts)) if self.ranks > 1 else parts:
+            found = found if len(found) else values.new_empty(count, *values.shape[1:])
+            found[start : start + len(values)] = values
+        return found
 
     def _painted(self, paint: Callable[[int], Pixels], count: int, starts: range) -> Iterator[Tensor]:
         """By threads, a little ahead of the network. A run makes many short passes, too many to fork loaders for."""
