@@ -8,32 +8,47 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import tyro
 
 from benchmarks.common import link_photos, markdown, run
 from retail_uda import Classifier
-from retail_uda.demo.store import draw_store
+from retail_uda.demo.packs import draw_pack
+from retail_uda.demo.store import Checkout, draw_store
+from retail_uda.files import write_bytes
 from retail_uda.photos.folders import read_labelled, read_unlabelled
+from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition.crop import read_crop
 from retail_uda.recognition.scoring import score_crops
 
 _MOST_SCORED = 1200
+_TEST_CAMERA = 2
 
 
-def accuracy(classifier: Classifier, folder: Path, prefix: str = "") -> str:
+def scores(classifier: Classifier, folder: Path, prefix: str = "") -> str:
     photos = read_labelled(folder)
     photos = photos.pick(range(0, len(photos), -(-len(photos) // _MOST_SCORED)))
-    answers = zip(classifier.predict(photos.paths), photos.products, strict=True)
-    return f"{100 * statistics.mean(result.product == prefix + truth for result, truth in answers):.1f}"
+    results = classifier.predict(photos.paths)
+    right = np.array([result.product == prefix + truth for result, truth in zip(results, photos.products, strict=True)])
+    accepted = np.array([result.status == "accepted" for result in results])
+    return f"accuracy {right.mean():.1%}, {accepted.mean():.1%} accepted, {(accepted & ~right).sum()} of them wrongly"
 
 
-def first_look_seconds(classifier: Classifier, photos: Sequence[str]) -> float:
+def photograph(packs: range, seed: int, folder: Path) -> Path:
+    """An easy test photo of each of these packs."""
+    camera = Checkout(_TEST_CAMERA)
+    for number in packs:
+        write_bytes(folder / f"{number + 1:03}" / "0.jpg", to_jpeg(camera.photograph(draw_pack(number, seed), "E")))
+    return folder
+
+
+def look_seconds(classifier: Classifier, photos: Sequence[str], second: bool) -> float:
     """Without turns, which a model would try on every crop of another range."""
     info, runtime, times = classifier.info, classifier.live.runtime, []
     info = replace(info, calibration=replace(info.calibration, turns=False))
-    for jpeg in (Path(path).read_bytes() for path in photos[:300]):
+    for jpeg in (Path(path).read_bytes() for path in photos[: 30 if second else 300]):
         began = time.perf_counter()
-        score_crops(runtime, info, [read_crop(jpeg, info)], quick=True)
+        score_crops(runtime, info, [read_crop(jpeg, info)], quick=not second, thorough=second)
         times.append(time.perf_counter() - began)
     return statistics.median(times)
 
@@ -63,7 +78,7 @@ def main(
     real, listed, drawn, later = read_labelled(shop / "catalogue"), out / "listed", out / "drawn", out / "later"
     draw_store(listed, count := products - len(set(real.products)), crops=0, tests=0)
     draw_store(drawn, filmed or count, crops, tests=1)
-    draw_store(later, new, crops=0, tests=1, seed=1)
+    draw_store(later, new, crops=0, tests=0, seed=1)
     catalogue = link_photos(real.paths, out / "catalogue")
     link_photos(read_labelled(listed / "catalogue").paths, catalogue, "drawn-")
     model, store = out / "run" / "model.onnx", (shop / "store", drawn / "crops")
@@ -71,19 +86,25 @@ def main(
     next_week = shutil.copytree(catalogue, out / "next week", symlinks=True)
     link_photos(read_labelled(later / "catalogue").paths, next_week, "new-")
 
-    began = time.perf_counter()
+    photos, began = read_unlabelled(drawn / "crops").paths, time.perf_counter()
     classifier = Classifier(model)
-    opening = time.perf_counter() - began
-    photos = read_unlabelled(drawn / "crops").paths
-    answer, yardstick = (first_look_seconds(own, photos) for own in (classifier, Classifier(small)))
+    opened = time.perf_counter() - began
+    classifier.predict(photos[:1])
+    answered = time.perf_counter() - began
     figures = {
         "first model": f"{took.seconds / 60:.0f} minutes, {took.megabytes / 1000:.1f} GB",
-        "model file": f"{model.stat().st_size / 1e6:.0f} MB, opened in {opening:.1f} s",
-        "a first look": f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's",
-        "accuracy on the real products": accuracy(classifier, shop / "test"),
-        "accuracy on the drawn products": accuracy(classifier, drawn / "test" / "easy", prefix="drawn-"),
+        "model file": f"{model.stat().st_size / 1e6:.0f} MB, open in {opened:.1f} s, first answer at {answered:.1f} s",
+    }
+    for name, second in {"a first look": False, "with a second look": True}.items():
+        answer, yardstick = (look_seconds(own, photos, second) for own in (classifier, Classifier(small)))
+        figures[name] = f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's"
+    last = photograph(range(count - new, count), 0, out / "last")
+    figures |= {
+        "the real products": scores(classifier, shop / "test"),
+        "drawn products with crops": scores(classifier, drawn / "test" / "easy", prefix="drawn-"),
+        f"the last {new} drawn products": scores(classifier, last, prefix="drawn-"),
         f"`sync` of {new} products": f"{run('sync', model, next_week).seconds:.0f} s",
-        "accuracy on those": accuracy(classifier, later / "test" / "easy", prefix="new-"),
+        "those products": scores(classifier, photograph(range(new), 1, out / "new"), prefix="new-"),
     }
     print(markdown((f"{products} products", ""), figures.items()))
 

@@ -1,6 +1,6 @@
 """The prototypes that a crop's embedding is compared with: catalogue photos, groups of store crops, enrolments."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +21,7 @@ _FOLLOWS_FROM = 0.5
 _PHOTOS_SAY = 0.75
 # A crop resembles other crops more than any catalogue photo, which would hide the products that have no crops.
 _WITHOUT_CROPS = 1.35
+_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -126,13 +127,12 @@ class Gallery:
         """Enrolments stay as they are: each is a mean already, and has a bar of its own."""
         order, centred = self._by_owner[0], np.array(prototypes, order="C")
         drawn = order[((self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED)))[order]]
-        if self.centring and len(drawn):
-            _, starts, places = np.unique(self.owners[drawn], return_index=True, return_inverse=True)
-            rows, is_group = prototypes[drawn], self.is_group[drawn, None]
-            crops, photos = (unit(np.add.reduceat(rows * kind, starts)) for kind in (is_group, ~is_group))
+        for own in _by_product_in_pieces(drawn, self.owners[drawn]) if self.centring else ():
+            rows, is_group = centred[own], self.is_group[own, None]
+            crops, photos = (unit((rows * kind).sum(axis=1)) for kind in (is_group, ~is_group))
             centres = unit(crops + _PHOTOS_SAY * photos)
             centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
-            centred[drawn] += self.centring * (centres[places] - rows)
+            centred[own] = rows + self.centring * (centres[:, None] - rows)
         return centred
 
     @cached_property
@@ -147,6 +147,14 @@ class Gallery:
     def _by_owner(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         order = np.argsort(self.owners, kind="stable")
         return order, *np.unique(self.owners[order], return_index=True)
+
+
+def _by_product_in_pieces(rows: np.ndarray, owners: np.ndarray) -> Iterator[np.ndarray]:
+    """Tables with a line for each product's rows, small enough for the processor's cache. `owners` must be sorted."""
+    _, starts, counts = np.unique(owners, return_index=True, return_counts=True)
+    for count in np.unique(counts):
+        table = rows[starts[counts == count, None] + np.arange(count)]
+        yield from np.array_split(table, -(-table.size // _ROWS_AT_ONCE))
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
