@@ -89,6 +89,9 @@ def _squashed(pixels: Tensor, side: int, resample: Resample) -> Tensor:
 
 def build_graph(module: StudentGraph | TeacherGraph) -> onnx.ModelProto:
     shape = {axis: torch.export.Dim(name) for axis, name in enumerate(("batch", "height", "width"))}
+    for layer in module.modules():
+        if isinstance(layer, nn.Hardswish):
+            layer.inplace = False  # In place it gives the same graph, and takes twice as long to trace.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # About torch's own internals.
