@@ -106,6 +106,17 @@ def test_a_skewed_store_is_not_forced_into_balance():
     assert by_cluster(labels.products) == [0, 0, 0, 1]
 
 
+def test_only_products_that_a_crop_or_staff_put_first_are_claimed():
+    teacher = 0.7 * np.eye(40)[[3, 8, 12, 20, 25, 31]] + 0.3 * np.eye(40)[9]
+    opinions, before, space = store(teacher.tolist(), staff=np.array([36, NONE_OF_OURS, *[UNLABELLED] * 118]))
+    claimed = opinions.claimed()
+    assert claimed.tolist() == [3, 8, 12, 20, 25, 31, 36]
+    after = label_crops(opinions.about(claimed), neighbour_graph(space))
+    assert after.products[:2].tolist() == [6, NONE_OF_OURS]
+    np.testing.assert_array_equal(claimed[after.products[EACH:]], before.products[EACH:])
+    assert store([[0.1, 0.7, 0.2, 0.3, 0.4, 0.5]])[0].claimed().tolist() == [1, 2, 3, 4, 5]
+
+
 def test_products_with_one_artwork_are_twins():
     teacher = [[0.7, 0.69, 0.1, 0.1], [0.69, 0.7, 0.1, 0.1], [0.1, 0.1, 0.7, 0.6]]
     opinions, labels, _ = store(teacher, artwork=[[0.4, 0.39, 0, 0], [0.39, 0.4, 0, 0], [0, 0, 0.4, 0.2]])

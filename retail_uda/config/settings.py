@@ -81,7 +81,7 @@ class SelfTraining:
     start: Share = 0.25
     """The share of the run in which the student learns from the catalogue, staff and artwork alone."""
     rounds: AtLeastOne = 3
-    """How often the crops are labelled anew."""
+    """How often the crops are labelled anew. A CPU labels a very large store only once."""
     threshold: Share = 0.6
     """The confidence that a crop needs."""
     most_crops: AtLeastOne | None = None

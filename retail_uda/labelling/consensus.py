@@ -26,6 +26,8 @@ _ARTWORK_SHARE, _TEACHER_SHARE = 0.76, 0.6
 _LEAST_PROBABILITY = 0.75
 _ANCHORS, _ANCHOR_REACH, _ANCHORED = 0.4, 0.9, 0.045
 _TWIN_CROPS, _TWIN_GAP = 4, 0.055
+# So that a question to staff always has some to choose from.
+_FEWEST_CLAIMED = 5
 
 
 class Witness(IntEnum):
@@ -47,6 +49,18 @@ class Opinions:
     """Weighted by how far the student can be trusted."""
     staff: np.ndarray
     """Each crop's product, `UNLABELLED` or `NONE_OF_OURS`."""
+
+    def claimed(self) -> np.ndarray:
+        """The products that come first for some crop. Thousands of others would each take a little probability."""
+        scores = _scores(self)
+        behind = (scores.max(axis=1, keepdims=True) - scores).min(axis=0)
+        behind[self.staff[self.staff >= 0]] = 0
+        return np.sort(np.argsort(behind, kind="stable")[: max(_FEWEST_CLAIMED, np.count_nonzero(behind == 0))])
+
+    def about(self, products: np.ndarray) -> Opinions:
+        """Only these columns, which are in rising order and include those that staff have named."""
+        teacher, student = (own if own is None else own[:, products] for own in (self.teacher, self.student))
+        return Opinions(teacher, self.artwork[:, products], student, columns_of(self.staff, products))
 
 
 @dataclass(frozen=True)
@@ -118,13 +132,21 @@ def student_weight(teacher: np.ndarray, student: np.ndarray, graph: sparse.csr_a
     return float(np.interp(np.mean(teachers == students), (0.45, 0.65), (0, 1)))
 
 
-def _probabilities(opinions: Opinions, graph: sparse.csr_array) -> np.ndarray:
+def columns_of(labels: np.ndarray, products: np.ndarray) -> np.ndarray:
+    """Each label's place among `products`. Those that name no product stay as they are."""
+    return np.where(labels >= 0, np.searchsorted(products, labels), labels)
+
+
+def _scores(opinions: Opinions) -> np.ndarray:
     teacher, student = opinions.teacher, opinions.student
     if teacher is not None and student is not None:
         # The student has practised on dark and blurred views, in which the teacher recognises little.
         student = student * (_CLEAR_TO_TEACHER / teacher.max(axis=1, keepdims=True).clip(0.2)).clip(1) ** 2
-    scores = sum(opinion for opinion in (teacher, student) if opinion is not None)
-    own = _balanced(softmax(_SHARPNESS * (scores + _ARTWORK_WEIGHT * opinions.artwork)))
+    return sum(opinion for opinion in (teacher, student) if opinion is not None) + _ARTWORK_WEIGHT * opinions.artwork
+
+
+def _probabilities(opinions: Opinions, graph: sparse.csr_array) -> np.ndarray:
+    own = _balanced(softmax(_SHARPNESS * _scores(opinions)))
     by_staff = opinions.staff >= 0
     certain = np.arange(own.shape[1]) == opinions.staff[by_staff, None]
     own[by_staff] = 5 * certain  # What staff say outweighs the opinions of several neighbours.

@@ -16,7 +16,15 @@ from retail_uda.export.teacher import write_teacher
 from retail_uda.files import write_bytes
 from retail_uda.labelling.artwork import match_artwork, share_artwork
 from retail_uda.labelling.blocks import Block, split_store
-from retail_uda.labelling.consensus import Labels, Opinions, Witness, label_crops, student_weight, twins_in_store
+from retail_uda.labelling.consensus import (
+    Labels,
+    Opinions,
+    Witness,
+    columns_of,
+    label_crops,
+    student_weight,
+    twins_in_store,
+)
 from retail_uda.labelling.groups import Group, group_crops, most_useful_first
 from retail_uda.labelling.opinions import Comparison, Sightings, best_photos, compare, twins_in_catalogue
 from retail_uda.labelling.sightings import Viewer
@@ -137,14 +145,13 @@ class Labeller:
         """Each block of the store in turn. A small store is one block."""
         staff = self.data.staff_labels[self.viewer.crops]
         for number, block in enumerate(self._blocks(student, staff)):
-            known = staff[block.crops]
-            known = np.where(known >= 0, np.searchsorted(block.products, known), known)
-            yield self._judge_block(number, block, student, known, trained)
+            yield self._judge_block(number, block, student, columns_of(staff[block.crops], block.products), trained)
 
     def _judge_block(self, number: int, block: Block, student: Sightings, staff: np.ndarray, trained: bool) -> Judged:
+        # Most products of a large store's block are there only as look-alikes.
+        is_part = (len(block.crops), len(block.products)) != (len(student.crops), len(self.data.products))
         demand = None
-        if (len(block.crops), len(block.products)) != (len(student.crops), len(self.data.products)):
-            # Most of such a block's products are there only as look-alikes.
+        if is_part:
             demand = self._once(f"demand-{number}", lambda: _first_opinion(*self._within(block, student)).demand())
         student, teacher = self._within(block, student, demand)
         parts = [student.crops[:, student.part(part)] for part in (0, len(student.parts) - 2)]
@@ -160,6 +167,9 @@ class Labeller:
             weight = float(self._once(f"weight-{number}", agreement)) if trained else 0.0
         artwork = self._once(f"artwork-{number}", partial(self._match_artwork, first, block))
         opinions = Opinions(teachers, artwork, own * np.float32(weight), staff)
+        if is_part and trained:  # Only now are all three opinions in.
+            claimed = opinions.claimed()
+            block, opinions = Block(block.crops, block.products[claimed]), opinions.about(claimed)
         return Judged(block, label_crops(opinions, graph), opinions, space, weight)
 
     def _within(
