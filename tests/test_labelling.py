@@ -24,6 +24,7 @@ from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
 from retail_uda.photos.synthesis.strangers import non_product
 from retail_uda.photos.training_data import NONE_OF_OURS, UNLABELLED, TrainingData
 from retail_uda.recognition.gallery import unit
+from retail_uda.runs.folder import RunFolder
 from retail_uda.training.batches import Batches
 from tests.helpers import PRODUCTS, save
 
@@ -199,6 +200,14 @@ def test_a_store_in_blocks_is_labelled_as_staff_said(train, shop, monkeypatch):
     assert sum(len(group["photos"]) for group in groups) == 60 and {len(group["candidates"]) for group in groups} == {3}
     said = [(own["product"], Path(path)) for own in groups if own["witness"] == "staff" for path in own["photos"]]
     assert len(said) == 20 and all(product == path.parent.name for product, path in said)
+
+
+@pytest.mark.parametrize(("large_range", "share"), [(4, 1.0), (3, 0.6)])
+def test_in_a_large_range_the_student_keeps_its_say(train, shop, large_range, share, monkeypatch):
+    monkeypatch.setattr("retail_uda.labelling.labeller.student_weight", lambda *_: 0.0)
+    monkeypatch.setattr("retail_uda.labelling.labeller.LARGE_RANGE", large_range)
+    finished = RunFolder(train(teacher=str(shop / "teacher.safetensors"))).read_finished()
+    assert finished.readout.calibration.teacher_share == share
 
 
 @pytest.mark.parametrize(("products", "share"), [(2000, 0.05), (2001, 0.76)])

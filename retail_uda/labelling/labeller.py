@@ -31,7 +31,7 @@ from retail_uda.labelling.sightings import Viewer
 from retail_uda.labelling.spaces import SPACE_WIDTH, neighbour_graph, store_space
 from retail_uda.labelling.teacher import Teacher
 from retail_uda.models.network import Network
-from retail_uda.photos.training_data import UNLABELLED, TrainingData
+from retail_uda.photos.training_data import LARGE_RANGE, UNLABELLED, TrainingData
 from retail_uda.runs.folder import Record, RunFolder
 from retail_uda.training.distributed import DistributedContext
 
@@ -139,6 +139,9 @@ class Labeller:
             groups += [group.renumbered(crops, products) for group in group_crops(found.labels, found.space)]
             space[crops, : found.space.shape[1]] = found.space
             weight += found.student_weight * len(crops) / len(seen.crops)
+        if len(self.data.products) > LARGE_RANGE:
+            # The student was tried before it had seen most products. So many are nearly all packs, which it learns.
+            weight = 1.0
         return Conclusion(most_useful_first(groups, space), sorted(map(list, twins)), weight)
 
     def judge(self, student: Sightings, trained: bool) -> Iterator[Judged]:

@@ -13,6 +13,8 @@ from retail_uda.photos.reading import Pixels
 from retail_uda.photos.synthesis.scenes import CutOut, cut_out
 
 UNLABELLED, NONE_OF_OURS = -1, -2
+LARGE_RANGE = 2000
+"""More products than a student can learn one by one."""
 _REFERENCES, _REFERENCES_OF_A_PRODUCT = 1000, 8
 _FACES = ("main", "front")
 

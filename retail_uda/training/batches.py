@@ -9,10 +9,10 @@ from torch.utils.data import Dataset
 from retail_uda.config.settings import Settings
 from retail_uda.photos.cache import SIDE
 from retail_uda.photos.synthesis.painter import Painter
-from retail_uda.photos.training_data import TrainingData
+from retail_uda.photos.training_data import LARGE_RANGE, TrainingData
 from retail_uda.seeds import seeded
 
-_LARGE_RANGE, _SOLD_SHARE = 2000, 0.75
+_SOLD_SHARE = 0.75
 
 
 class Batch(NamedTuple):
@@ -64,7 +64,7 @@ class Batches(Dataset):
     def _products(self, step: int) -> np.ndarray:
         """There is no time to learn all of a supermarket's range, so what its store shows comes first."""
         seed, count = self.settings.seed, len(self.data.products)
-        sold = min(len(self.sold), int(_SOLD_SHARE * self.sources)) if count > _LARGE_RANGE else 0
+        sold = min(len(self.sold), int(_SOLD_SHARE * self.sources)) if count > LARGE_RANGE else 0
         from_store = self.sold[shuffled_rows(seed, "sold", len(self.sold), sold, step)]
         return np.concatenate([shuffled_rows(seed, "products", count, self.sources - sold, step), from_store])
 
