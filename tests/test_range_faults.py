@@ -152,7 +152,7 @@ def quick_training(monkeypatch):
         graphs[:] = graphs or [trace(module)]
         return copy.deepcopy(graphs[0])
 
-    def of_noise(_, network, paint, count):
+    def of_noise(_, network, paint, count, kept_as=None):
         return np.random.default_rng(count).normal(size=(count, sum(network.encoder.parts))).astype(np.float32)
 
     monkeypatch.setattr(exporter, "build_graph", traced_once)

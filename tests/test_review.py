@@ -52,9 +52,10 @@ def test_true_answers_raise_the_share_rung_up_reach_the_bare_client_and_feed_the
     own_run, shop, train, monkeypatch
 ):
     classifier, crops = Classifier(own_run / "model.onnx"), sorted((shop / "crops").iterdir())
-    before, questions = classifier.predict(crops), classifier.review.questions()
+    # By first looks, since what a random teacher seconds differs from one processor to the next.
+    before, questions = classifier.predict(crops, quick=True), classifier.review.questions()
     classifier.review.answer({question.group: truth_of(question.photos[0]) for question in questions})
-    after, progress = classifier.predict(crops), classifier.review.progress()
+    after, progress = classifier.predict(crops, quick=True), classifier.review.progress()
     accepted = [sum(result.status == "accepted" for result in results) for results in (before, after)]
     assert accepted[1] > accepted[0] and progress.now > progress.before and progress.left == 0
 
@@ -63,7 +64,7 @@ def test_true_answers_raise_the_share_rung_up_reach_the_bare_client_and_feed_the
     export(own_run, folded := own_run.with_name("folded.onnx"))
     client = Client(str(folded))
     statuses = [client.classify(np.asarray(read_photo(crop)))[2] for crop in crops]
-    assert np.mean(np.array(statuses) == [result.status for result in after]) >= 0.9
+    assert np.mean(np.array(statuses) == [result.status for result in classifier.predict(crops)]) >= 0.9
 
     later = train("runs/second", from_run=own_run, steps=0, **{"machine.cache": own_run.with_name("cache")})
     data, _ = open_photos_of(later)
