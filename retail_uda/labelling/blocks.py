@@ -19,11 +19,13 @@ class Block:
     """Those that its crops may show, in rising order."""
 
 
+def fits_one_block(crops: int, products: int) -> bool:
+    return crops <= _MOST_CROPS and products <= _MOST_PRODUCTS
+
+
 def split_store(first: Comparison, staff: np.ndarray) -> list[Block]:
     """`first` is any opinion of the crops, and `staff` has their known products, or negative numbers."""
     crops, products = np.arange(len(first.crops)), np.arange(first.products[-1] + 1)
-    if len(crops) <= _MOST_CROPS and len(products) <= _MOST_PRODUCTS:
-        return [Block(crops, products)]
     guesses = np.concatenate([first.by_product(some).argmax(axis=1) for some in in_pieces(crops)])
     guesses = np.where(staff >= 0, staff, guesses)
     looks, blocks = class_means(first.photos, first.products, len(products)), []

@@ -25,7 +25,7 @@ def labelling_seconds(labeller: Labeller, network: Network) -> float:
         context.map_images(network.eval().descriptors, viewer.student_scene, sample)
 
     students_pass()  # The first one warms up.
-    passes = _seconds(students_pass) / sample * (labeller.images_to_come() + len(viewer.crops) + viewer.student_scenes)
+    passes = _seconds(students_pass) / sample * (labeller.images_to_come() + labeller.images_each_time)
     teachers = context.on_main(lambda: _teachers_seconds(labeller, labeller.teacher) if labeller.teacher else 0)
     return passes + teachers + photos * _SECONDS_A_PHOTO / context.threads
 

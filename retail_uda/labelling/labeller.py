@@ -15,7 +15,7 @@ from accelerate.utils import broadcast
 from retail_uda.export.teacher import write_teacher
 from retail_uda.files import write_bytes
 from retail_uda.labelling.artwork import match_artwork, share_artwork
-from retail_uda.labelling.blocks import Block, split_store
+from retail_uda.labelling.blocks import Block, fits_one_block, split_store
 from retail_uda.labelling.consensus import (
     Labels,
     Opinions,
@@ -91,16 +91,16 @@ class Labeller:
 
     def images_to_come(self) -> int:
         """About how many images the rounds and the calibration pass through the student."""
-        return self._images_each_time * (self._round_count + 2)
+        return self.images_each_time * (self._round_count + 2)
 
     @property
-    def _images_each_time(self) -> int:
+    def images_each_time(self) -> int:
         return len(self.viewer.crops) + self.viewer.student_scenes
 
     @property
     def _round_count(self) -> int:
         count = self.settings.self_training.rounds * self.self_trains
-        return min(count, 1) if self._images_each_time > _TOO_MANY_TO_REPEAT and not self.context.on_gpu else count
+        return min(count, 1) if self.images_each_time > _TOO_MANY_TO_REPEAT and not self.context.on_gpu else count
 
     def warm_start(self, network: Network) -> np.ndarray:
         """Fit the head on frozen features, and return the labels to begin with.
@@ -191,6 +191,8 @@ class Labeller:
 
     def _blocks(self, student: Sightings, staff: np.ndarray) -> list[Block]:
         crops, products = np.arange(len(staff)), np.arange(len(self.data.products))
+        if fits_one_block(len(crops), len(products)):
+            return [Block(crops, products)]
 
         def as_flags() -> np.ndarray:
             blocks = split_store(_first_opinion(student, self.teachers_sightings), staff)
