@@ -4,7 +4,6 @@ Handing onnxruntime a large file's bytes, copying its metadata and parsing that 
 for 50 to 100 ms. So this module, run as a child process, takes the metadata out, and onnxruntime reads the rest itself.
 """
 
-import io
 import os
 import pickle
 import shutil
@@ -15,10 +14,10 @@ from pathlib import Path
 
 from retail_uda.errors import UserError
 from retail_uda.recognition.model_file import ModelInfo
+from retail_uda.recognition.onnx_file import read_apart
 from retail_uda.recognition.runtime import Device, Runtime
 
 LARGE_BYTES = 8_000_000
-_METADATA_FIELD, _WITH_LENGTH = 14, 2
 
 
 def open_in_background(path: Path, device: Device) -> Runtime:
@@ -45,27 +44,11 @@ class _SplitRuntime(Runtime):
             self.info: ModelInfo = found
             super().__init__(path, device)
 
-    def _source(self, path: Path) -> Path:
-        return self._graph
+    def _read(self, path: Path) -> tuple[Path, dict[str, str]]:
+        return self._graph, {}
 
-    def _read_info(self) -> ModelInfo:
+    def _info_from(self, metadata: dict[str, str]) -> ModelInfo:
         return self.info
-
-
-def _without_metadata(model: bytes) -> bytes:
-    """An ONNX file is a row of protobuf fields, each a number or a length and that many bytes."""
-    fields, kept = io.BytesIO(model), []
-    while (start := fields.tell()) < len(model):
-        key, value = _varint(fields), _varint(fields)
-        end = fields.seek(value if key % 8 == _WITH_LENGTH else 0, os.SEEK_CUR)
-        if key // 8 != _METADATA_FIELD:
-            kept.append(memoryview(model)[start:end])
-    return b"".join(kept)
-
-
-def _varint(stream: io.BytesIO) -> int:
-    [byte] = stream.read(1)
-    return byte if byte < 128 else byte - 128 + 128 * _varint(stream)
 
 
 def _split(path: Path, graph: Path) -> ModelInfo | str:
@@ -73,7 +56,7 @@ def _split(path: Path, graph: Path) -> ModelInfo | str:
     try:
         shutil.copyfile(path, graph)  # The file may be replaced again meanwhile.
         info = Runtime(graph, "cpu").info
-        graph.write_bytes(_without_metadata(graph.read_bytes()))
+        graph.write_bytes(read_apart(graph)[0])
     except (UserError, OSError) as error:
         return str(error).replace(str(graph), str(path))
     return info

@@ -15,6 +15,7 @@ from retail_uda.photos.reading import Pixels
 from retail_uda.recognition import devices
 from retail_uda.recognition.devices import Device, Gpu, GpuError, NoGpuError, first_line
 from retail_uda.recognition.model_file import EMBEDDING, IMAGE, PROBABILITIES, SECOND_LOOK, ModelInfo
+from retail_uda.recognition.onnx_file import read_apart
 
 # A CPU is fastest while the activations fit its cache.
 _AT_ONCE_ON_CPU, _AT_ONCE_ON_GPU = 8, 64
@@ -31,11 +32,20 @@ class Runtime:
         if not path.is_file():
             hint = f" Did you mean '{path / 'model.onnx'}'?" if (path / "model.onnx").is_file() else ""
             raise UserError(f"There is no model file '{path}'.{hint}")
-        self.path, source = path, self._source(path)
-        # The CPU comes first, so that a fault of the file is told from a fault of the GPU.
-        on_cpu = self._open_on_cpu(source)
+        self.path = path
+        try:
+            source, metadata = self._read(path)
+            # The CPU comes first, so that a fault of the file is told from a fault of the GPU.
+            on_cpu = onnxruntime.InferenceSession(source, session_options(), [devices.CPU], enable_fallback=0)
+        except OSError:
+            raise
+        except Exception as error:
+            raise UserError(
+                f"'{path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
+                f"({first_line(error)})"
+            ) from None
         self._session, self.device = on_cpu, "cpu"
-        self.info = self._read_info()
+        self.info = self._info_from(metadata)
         if device == "cpu":
             return
         gpu: Gpu = "cuda" if device == "auto" else device
@@ -82,15 +92,6 @@ class Runtime:
         except Exception as error:
             raise OSError(f"the GPU failed with '{first_line(error)}'") from None
 
-    def _open_on_cpu(self, source: bytes | Path) -> onnxruntime.InferenceSession:
-        try:
-            return onnxruntime.InferenceSession(source, session_options(), [devices.CPU], enable_fallback=0)
-        except Exception as error:
-            raise UserError(
-                f"'{self.path}' cannot be opened as an ONNX model. It may be cut short or of another kind. "
-                f"({first_line(error)})"
-            ) from None
-
     def _move_to(self, gpu: Gpu, source: bytes | Path) -> None:
         providers: list[Any] = [devices.cuda_provider(), devices.CPU]
         if gpu == "tensorrt" and not self.info.provenance.get("portable"):
@@ -113,12 +114,12 @@ class Runtime:
         folder.mkdir(parents=True, exist_ok=True)
         return {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(folder)}
 
-    def _source(self, path: Path) -> bytes | Path:
-        """Bytes, so that a file cannot name other files to be read with it."""
-        return path.read_bytes()
+    def _read(self, path: Path) -> tuple[bytes | Path, dict[str, str]]:
+        """The graph is bytes, so that a file cannot name other files to be read with it."""
+        return read_apart(path)
 
-    def _read_info(self) -> ModelInfo:
-        return ModelInfo.from_metadata(self._session.get_modelmeta().custom_metadata_map, self.path)
+    def _info_from(self, metadata: dict[str, str]) -> ModelInfo:
+        return ModelInfo.from_metadata(metadata, self.path)
 
 
 def session_options() -> onnxruntime.SessionOptions:
