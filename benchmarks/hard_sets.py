@@ -28,7 +28,7 @@ Figures = dict[str, dict[str, float]]
 
 _QUESTIONS = {"shelf": 200, "produce": 50, "counter": 10}
 _LEFT_OUT, _SHOTS = 6, 5
-_STEPS_FROM_A_RUN, _STEPS_WITHOUT_TEACHER = 100, 375
+_STEPS_FROM_A_RUN, _STEPS_BEFORE_SYNC, _STEPS_WITHOUT_TEACHER = 100, 150, 375
 
 
 @dataclass(frozen=True)
@@ -179,6 +179,20 @@ def left_out(name: str, bench: Bench) -> Figures:
     return {"left out": figures}
 
 
+def synced(name: str, bench: Bench) -> Figures:
+    """Every fifth product is missing from the catalogue and the store, until a sync brings its catalogue photos."""
+    catalogue, store, test = (bench.photos(name, part) for part in ("catalogue", "store", "test"))
+    products, job = sorted(set(catalogue.products)), f"{name}-synced"
+    kept = sorted(set(products) - set(new := products[2::5]))
+    source = link_photos(of_products(catalogue, kept).paths, bench.out / job / "catalogue")
+    target = link_photos(of_products(store, kept).paths, bench.out / job / "store")
+    model, rest = bench.model(job, source, target, steps=_STEPS_BEFORE_SYNC), of_products(test, kept)
+    rest = rest.pick(range(0, len(rest), 3))
+    before = model.scores(rest)
+    model.classifier.products.sync(link_photos(catalogue.paths, bench.out / job / "next week"))
+    return {"synced": model.scores(of_products(test, new)), "the rest before": before, "and after": model.scores(rest)}
+
+
 def without_teacher(name: str, bench: Bench) -> Figures:
     folders = bench.data / name / "catalogue", bench.data / name / "store"
     model = bench.model(f"{name}-none", *folders, teacher="none", steps=_STEPS_WITHOUT_TEACHER)
@@ -190,6 +204,7 @@ JOBS: dict[str, Callable[[Bench], Figures]] = {
     "counter": counter,
     **{f"{name}-none": partial(without_teacher, name) for name in ("shelf", "produce", "grocery")},
     **{name: partial(left_out, name) for name in ("left-out", "left-out-in-store", "dropped")},
+    **{f"{name}-synced": partial(synced, name) for name in ("shelf", "produce", "grocery", "grozi")},
 }
 
 

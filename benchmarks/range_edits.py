@@ -20,6 +20,7 @@ from retail_uda.demo.store import Checkout
 from retail_uda.export.details import set_info
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition.editing import editing
+from retail_uda.recognition.enrolment import Shot
 from retail_uda.recognition.range import LiveRange
 from retail_uda.recognition.runtime import Runtime
 from retail_uda.shop.folder import Shop
@@ -34,7 +35,7 @@ def fill(model: Path, products: int, photos: int) -> None:
         for product in (f"e{number}" for number in range(products)):
             names = live.shop.keep_photos([shot + product.encode() for shot in shots])
             for name in names:
-                live.embeddings.keep(name, rng.standard_normal(live.runtime.info.gallery.width, np.float32))
+                live.embeddings.keep(Shot(name), rng.standard_normal(live.runtime.info.gallery.width, np.float32))
             edit.put_on_sale(product)
             edit.set_photos(product, names, "staff")
             edit.set_detail(product, "name", f"Product {product}")

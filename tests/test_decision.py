@@ -13,7 +13,7 @@ from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.recognition.checking import verdict
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, decide
-from retail_uda.recognition.gallery import NOBODY, VOUCHED, Gallery
+from retail_uda.recognition.gallery import FOR_THE_TEACHER, GUESSED, NOBODY, VOUCHED, Gallery
 from retail_uda.recognition.scoring import score_embeddings
 
 WIDTH, PRODUCTS, GUESSED_FOR = 96, 12, 5
@@ -34,7 +34,13 @@ def readout():
     return fitted(student_weight=1)
 
 
-def fitted(student_weight):
+def catalogue_photos(seed, shared=0):
+    """A catalogue is another domain: each photo differs from its crops, and all may have something in common."""
+    own = np.random.default_rng(seed + 9).normal(0, 1.5, (PRODUCTS, WIDTH))
+    return views(range(PRODUCTS), seed + 1) + (own + shared).astype(np.float32)
+
+
+def fitted(student_weight, shared=0):
     """The store also holds thing 13, whose crops are guessed to be product 2."""
     things = np.repeat([*range(PRODUCTS), 13], 20)
     groups = [
@@ -44,8 +50,7 @@ def fitted(student_weight):
     ]
 
     def witnessed(seed):
-        photos, nothing = views(range(PRODUCTS), seed + 1), np.random.default_rng(seed).normal(size=(64, WIDTH))
-        photos += np.random.default_rng(seed + 9).normal(0, 1.5, photos.shape)  # A catalogue is another domain.
+        photos, nothing = catalogue_photos(seed, shared), np.random.default_rng(seed).normal(size=(64, WIDTH))
         seen = Sightings([WIDTH], np.arange(PRODUCTS), photos, photos[:0], views(things, seed))
         return Witnessed(seen, nothing.astype(np.float32))
 
@@ -123,6 +128,22 @@ def test_an_enrolled_product_is_rung_up_and_its_look_alike_is_not(readout):
     assert np.mean(decide(look(readout, 14, gallery), readout.calibration) == "accepted") > 0.8
     assert set(look(readout, 15, gallery).probabilities.argmax(axis=1)) == {PRODUCTS}
     assert "accepted" not in statuses(readout, 15, gallery)
+
+
+def test_a_synced_photo_becomes_the_prototype_that_training_makes_of_it():
+    readout = fitted(student_weight=1, shared=3)
+    photos = np.hstack([readout.student(catalogue_photos(1, 3)), readout.teacher(catalogue_photos(3, 3))])
+    trained, synced = readout.gallery, readout.gallery.with_catalogue_photos({PRODUCTS: photos[:2]})
+    assert (synced.prototypes[-2:] * trained.prototypes[:2]).sum(axis=1).min() / 2 > 0.99
+    assert (photos[:2] * trained.prototypes[:2]).sum(axis=1).max() / 2 < 0.8
+    assert (synced.owners[-2:].tolist(), synced.bars[-2:].tolist()) == ([PRODUCTS] * 2, [FOR_THE_TEACHER] * 2)
+
+
+@pytest.mark.parametrize(("group", "bar"), [("crops", GUESSED), ("", VOUCHED)])
+def test_without_a_teacher_a_synced_photo_rings_up_only_where_a_trained_one_may(group, bar):
+    gallery = Gallery(np.float32([[1, 0]]), np.array([0]), np.array([VOUCHED]), [group], 2, 0.0, np.zeros(2))
+    synced = gallery.with_catalogue_photos({1: [np.float32([0, 0.5])]})
+    assert (synced.prototypes[1].tolist(), synced.bars[1]) == ([0, 1], bar)
 
 
 def test_a_check_accuses_only_what_is_clearly_another_product(readout):

@@ -2,8 +2,11 @@
 
 import json
 import shutil
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
+import onnx
 import pytest
 
 from retail_uda import Classifier, UserError
@@ -12,10 +15,11 @@ from retail_uda.cli.predict import Options as PredictOptions
 from retail_uda.cli.train import read_settings
 from retail_uda.demo.packs import draw_pack
 from retail_uda.demo.store import catalogue_photo
+from retail_uda.export.details import set_info
 from retail_uda.photos.folders import read_labelled
 from retail_uda.photos.reading import to_jpeg
 from retail_uda.recognition.enrol_checks import DoubtfulEnrolment
-from retail_uda.recognition.gallery import NOBODY, Gallery
+from retail_uda.recognition.gallery import FOR_THE_TEACHER, NOBODY, Gallery
 from tests.helpers import NEW_PACK, PRODUCTS, crops_of, save, sure_crop
 
 NEW = crops_of(NEW_PACK, 3)
@@ -203,6 +207,40 @@ def test_sync_takes_a_weeks_changes_and_leaves_staffs_alone(cli, classifier, mod
     products.undo(), products.undo()
     assert on_sale(classifier) == {"007", "Café au lait", "milk", "own"}
     assert products.get("007").details == {"barcode": "0012345678905"}
+
+
+def test_synced_photos_count_as_a_catalogues_and_staffs_as_the_cameras(classifier, model, shop, tmp_path):
+    catalogue, known = shutil.copytree(shop / "catalogue", tmp_path / "catalogue"), len(classifier.info.gallery.owners)
+    for name, pack in {"front": NEW_PACK, "back": NEW_PACK + 1}.items():
+        save(catalogue_photo(draw_pack(pack)), catalogue / "0042" / f"{name}.png")
+    classifier.products.sync(catalogue)
+    synced = classifier.info.gallery
+    assert synced.bars[known:].tolist() == [FOR_THE_TEACHER] * 2
+    assert synced.catalogue_shift.shape == (synced.width,) and synced.teacher_saw_scenes
+
+    classifier.enrol("by staff", [catalogue / "0042" / "front.png"], confirm=True)
+    classifier.products.undo()
+    shutil.rmtree(classifier.shop.cache)
+    for again in (classifier, Classifier(model)):
+        np.testing.assert_allclose(again.info.gallery.prototypes, synced.prototypes, atol=1e-5)
+    classifier.enrol("0042", NEW, confirm=True)
+    assert len(bars := classifier.info.gallery.bars[known:]) == 3 and bars.tolist().count(FOR_THE_TEACHER) == 2
+
+
+@pytest.mark.parametrize(("has_shift", "saw_scenes", "looks"), [(True, True, 9), (True, False, 1), (False, False, 3)])
+def test_a_sync_shows_the_teacher_what_training_did(model, shop, tmp_path, has_shift, saw_scenes, looks):
+    """A stored model may know nothing of its catalogue's views."""
+    stored, info = onnx.load(model), Classifier(model).info
+    shift = info.gallery.catalogue_shift if has_shift else None
+    set_info(stored, replace(info, gallery=replace(info.gallery, catalogue_shift=shift, teacher_saw_scenes=saw_scenes)))
+    onnx.save(stored, model)
+    catalogue, classifier = shutil.copytree(shop / "catalogue", tmp_path / "catalogue"), Classifier(model)
+    save(catalogue_photo(draw_pack(NEW_PACK)), catalogue / "0042" / "front.png")
+    runtime = classifier.live.runtime
+    with mock.patch.object(runtime, "teacher", wraps=runtime.teacher) as teacher:
+        classifier.products.sync(catalogue)
+    assert [len(call.args[0]) for call in teacher.call_args_list] == [looks]
+    assert (classifier.info.gallery.bars[-1] == FOR_THE_TEACHER) == has_shift
 
 
 def test_sync_refuses_to_drop_most_of_the_range(classifier, tmp_path):

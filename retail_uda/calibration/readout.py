@@ -10,7 +10,7 @@ from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.models.readout import Readout
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, SURE, Calibration, Scores, decide
-from retail_uda.recognition.gallery import FOR_THE_TEACHER, GUESSED, NOBODY, VOUCHED, Gallery
+from retail_uda.recognition.gallery import GUESSED, NOBODY, VOUCHED, Gallery, catalogue_bar
 from retail_uda.recognition.scoring import score_embeddings
 
 _STUDENT_WIDTH, _TEACHER_WIDTH = 384, 768
@@ -61,6 +61,8 @@ def fit_readout(
         [""] * (len(products) + kept) + names,
         parts[0].shape[1],
         _CENTRING,
+        _catalogue_shift(seen, looks),
+        bool(teacher and len(teacher.sightings.scenes)),
     )
     crops = _crops(looks, groups, gallery).at_most(_MOST_PROBES)
     probes = crops.pick(np.flatnonzero((gallery.bars[crops.own_rows] == VOUCHED) & (crops.products != NOBODY)))
@@ -87,10 +89,14 @@ def _bar(group: Group) -> float:
 
 def _catalogue_bars(photo_products: np.ndarray, groups: list[Group], has_teacher: bool) -> np.ndarray:
     """The student has learnt to move crops toward the product that it guessed, so there it is no witness."""
-    if has_teacher:
-        guessed = [group.product for group in groups if not group.witness]
-        return np.where(np.isin(photo_products, guessed), GUESSED, FOR_THE_TEACHER)
-    return np.full(len(photo_products), GUESSED if groups else VOUCHED)
+    guessed = [group.product for group in groups if not group.witness]
+    return np.where(np.isin(photo_products, guessed), GUESSED, catalogue_bar(has_teacher, bool(groups)))
+
+
+def _catalogue_shift(seen: list[Witnessed], looks: list[Embedded]) -> np.ndarray:
+    """Of the views that a sync will mostly embed: scenes, for an encoder that has seen any."""
+    means = [look.projection(own.sightings.views[-1]).mean(axis=0) for own, look in zip(seen, looks, strict=True)]
+    return np.concatenate(means, dtype=np.float32)
 
 
 def _probes(looks: list[np.ndarray], products: np.ndarray | int, own_rows: np.ndarray | int = -1) -> Probes:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from retail_uda.photos.reading import Photo, read_photo, to_jpeg
+from retail_uda.recognition.enrolment import Shot
 from retail_uda.recognition.range import LiveRange, Range
 from retail_uda.shop.database import DamagedShop
 from retail_uda.shop.decisions import Kind, ShopState, cell
@@ -58,14 +59,14 @@ def kept_jpeg(photo: Photo, bgr: bool = False) -> bytes:
     return to_jpeg(read_photo(photo, at_least=_KEPT_SIDE, bgr=bgr), longest=_KEPT_SIDE)
 
 
-def prepare_photos(live: LiveRange, jpegs: Sequence[bytes]) -> list[str]:
+def prepare_photos(live: LiveRange, jpegs: Sequence[bytes], source: str = "staff") -> list[str]:
     """Store photos and their embeddings before any decision names them, so that no till has to embed them."""
     _require_readable(live)
     names = live.shop.keep_photos(jpegs)
     for name, jpeg in zip(names, jpegs, strict=True):
-        live.embeddings.load(name)
-        known = live.embeddings.known.get(name)
-        live.embeddings.keep(name, live.embeddings.embed(name, jpeg) if known is None else known)
+        live.embeddings.load(shot := Shot.of(name, source, live.runtime.info))
+        known = live.embeddings.known.get(shot)
+        live.embeddings.keep(shot, live.embeddings.embed(shot, jpeg) if known is None else known)
     return names
 
 

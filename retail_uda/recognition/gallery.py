@@ -40,6 +40,10 @@ class Gallery:
 
     The nearest group alone also matches a crop's background and pose. What all views share is the product.
     """
+    catalogue_shift: np.ndarray | None = None
+    """What the embeddings of catalogue photos have in common, and those of store crops lack."""
+    teacher_saw_scenes: bool = False
+    """Whether its prototypes of catalogue photos are of scenes too. For a large catalogue that takes too long."""
 
     @property
     def width(self) -> int:
@@ -73,13 +77,16 @@ class Gallery:
         if not enrolled:
             return self
         prototypes, bars = zip(*(self._enrolled(np.array(own)) for own in enrolled.values()), strict=True)
-        return replace(
-            self,
-            prototypes=np.vstack([self.prototypes, *prototypes], dtype=np.float32),
-            owners=np.concatenate([self.owners, list(enrolled)]),
-            bars=np.concatenate([self.bars, bars]),
-            groups=self.groups + [""] * len(enrolled),
-        )
+        return self._with_rows(np.array(prototypes), list(enrolled), list(bars))
+
+    def with_catalogue_photos(self, photos: Mapping[int, Sequence[np.ndarray]]) -> Gallery:
+        """With a prototype for each of these embeddings, as if training had had the photo but no crop of it."""
+        if not photos:
+            return self
+        looks = self._looks(np.vstack(list(photos.values())) - self.catalogue_shift)
+        owners = [column for column, own in photos.items() for _ in own]
+        bar = catalogue_bar(has_teacher=len(looks) > 1, has_crops=bool(self.is_group.any()))
+        return self._with_rows(np.hstack([unit(look) for look in looks]), owners, [bar] * len(owners))
 
     def with_answers(self, answers: Mapping[str, int], undone: Collection[str] = ()) -> Gallery:
         """Staff have said whose these groups are. Like groups under the same wrong guess follow, still as guesses.
@@ -102,9 +109,21 @@ class Gallery:
             owners[guessed[follows]] = nearest[follows]
         return replace(self, owners=owners, bars=bars)
 
+    def _with_rows(self, prototypes: np.ndarray, owners: list[int], bars: list[float]) -> Gallery:
+        return replace(
+            self,
+            prototypes=np.vstack([self.prototypes, prototypes], dtype=np.float32),
+            owners=np.concatenate([self.owners, owners]),
+            bars=np.concatenate([self.bars, bars]),
+            groups=self.groups + [""] * len(owners),
+        )
+
+    def _looks(self, embeddings: np.ndarray) -> list[np.ndarray]:
+        """The student's columns, and the teacher's if there are any."""
+        return [look for look in np.hsplit(embeddings, [self.student_width]) if look.size]
+
     def _enrolled(self, embeddings: np.ndarray) -> tuple[np.ndarray, float]:
-        count = len(embeddings)
-        looks = [look for look in np.hsplit(embeddings, [self.student_width]) if look.size]
+        count, looks = len(embeddings), self._looks(embeddings)
         # The mean of a few photos points a little off the product's true direction, which lowers every cosine.
         length = (1 + _SCATTER / count) ** 0.5
         likeness = _LIKENESS_OF_ONE_PHOTO
@@ -147,6 +166,13 @@ class Gallery:
     def _by_owner(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         order = np.argsort(self.owners, kind="stable")
         return order, *np.unique(self.owners[order], return_index=True)
+
+
+def catalogue_bar(has_teacher: bool, has_crops: bool) -> float:
+    """A student that has learnt from store crops may not ring up a product on its catalogue photo alone."""
+    if has_teacher:
+        return FOR_THE_TEACHER
+    return GUESSED if has_crops else VOUCHED
 
 
 def _by_product_in_pieces(rows: np.ndarray, owners: np.ndarray) -> Iterator[np.ndarray]:

@@ -22,7 +22,7 @@ def problems(live: LiveRange) -> list[str]:
     present: set[str] = set()
     with suppress(OSError):
         present = set(os.listdir(live.shop.folder / "enrolled")).difference([*live.embeddings.unreadable])
-    if lost := [product for product, names in live.photos.items() if not present.issuperset(names)]:
+    if lost := [product for product, shots in live.photos.items() if any(own.name not in present for own in shots)]:
         found.append(f"Enrolled photos of {name_some(lost)} are missing or damaged in '{live.shop.folder}'. {REPAIR}")
     if current.behind:
         found.append("The shop's changes are still being taken in. Until then no answer is `accepted`.")

@@ -111,14 +111,18 @@ def _from_text(text: str, stored_as: str = "<f2") -> np.ndarray:
 
 def gallery_facts(gallery: Gallery) -> dict[str, Any]:
     """All but the prototypes, as JSON values."""
-    facts = {"owners": gallery.owners.tolist(), "bars": gallery.bars.tolist(), "groups": gallery.groups}
-    return facts | {"student_width": gallery.student_width, "centring": gallery.centring}
+    facts: dict[str, Any] = {"owners": gallery.owners.tolist(), "bars": gallery.bars.tolist(), "groups": gallery.groups}
+    facts |= {"student_width": gallery.student_width, "centring": gallery.centring}
+    shift = None if gallery.catalogue_shift is None else gallery.catalogue_shift.tolist()
+    return facts | {"catalogue_shift": shift, "teacher_saw_scenes": gallery.teacher_saw_scenes}
 
 
 def read_gallery(facts: Mapping[str, Any], prototypes: np.ndarray) -> Gallery:
     owners, bars = np.array(facts["owners"]), np.array(facts["bars"])
     rows = prototypes.reshape(len(owners), -1)
-    return Gallery(rows, owners, bars, facts["groups"], facts["student_width"], facts["centring"])
+    shift = np.array(facts["catalogue_shift"], np.float32) if facts.get("catalogue_shift") else None
+    saw_scenes = facts.get("teacher_saw_scenes", False)
+    return Gallery(rows, owners, bars, facts["groups"], facts["student_width"], facts["centring"], shift, saw_scenes)
 
 
 def read_calibration(stored: Mapping[str, Any]) -> Calibration:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from retail_uda.recognition.enrolment import Shot
 from retail_uda.recognition.gallery import Gallery
 from retail_uda.recognition.model_file import ModelInfo
 from retail_uda.shop.decisions import STORE_ONLY, Decision, holding, off_sale, topic, with_crop_labels, with_details
 
-Photos = dict[str, tuple[str, ...]]
+Photos = dict[str, tuple[Shot, ...]]
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,9 @@ class Overlay:
         for kind, product, name, value, _ in shared:
             held = model.enrolled_photos.get(product, [])
             if kind == "photo" and name not in held:
-                photos[product] = (*(own for own in photos.get(product, ()) if own != name), *[name] * bool(value))
-                enrolled[product] = [*held, *photos[product]]
+                others = [shot for shot in photos.get(product, ()) if shot.name != name]
+                photos[product] = (*others, Shot.of(name, value, model)) if value else tuple(others)
+                enrolled[product] = [*held, *(shot.name for shot in photos[product])]
                 for names in (photos, enrolled):
                     if not names[product]:
                         del names[product]
@@ -63,15 +65,17 @@ class Enrolled:
     products: list[str]
     gallery: Gallery
 
-    def with_products(self, photos: Photos, embeddings: Mapping[str, np.ndarray]) -> Enrolled:
+    def with_products(self, photos: Photos, embeddings: Mapping[Shot, np.ndarray]) -> Enrolled:
         """`photos` are of products that have none here yet. Those without an embedding are left out."""
         columns = {product: column for column, product in enumerate(self.products)}
-        added = {
-            columns.setdefault(product, len(columns)): own
-            for product, names in photos.items()
-            if (own := [embeddings[name] for name in names if name in embeddings])
-        }
-        return Enrolled(self.photos | photos, list(columns), self.gallery.with_enrolled(added))
+        by_staff: dict[int, list[np.ndarray]] = {}
+        by_sync: dict[int, list[np.ndarray]] = {}
+        for product, shots in photos.items():
+            for shot in filter(embeddings.__contains__, shots):
+                column = columns.setdefault(product, len(columns))
+                (by_sync if shot.from_catalogue else by_staff).setdefault(column, []).append(embeddings[shot])
+        gallery = self.gallery.with_enrolled(by_staff).with_catalogue_photos(by_sync)
+        return Enrolled(self.photos | photos, list(columns), gallery)
 
 
 def _with_ranges(ranges: dict[str, frozenset[str]], decisions: Sequence[Decision]) -> dict[str, frozenset[str]]:

@@ -125,17 +125,17 @@ class LiveRange:
                 _give_way()
             if (photos := self._overlay.photos) == self._enrolled.photos:
                 return self._range
-            missing = [name for names in photos.values() for name in names if not self.embeddings.load(name)]
+            missing = [shot for shots in photos.values() for shot in shots if not self.embeddings.load(shot)]
             if missing and not embed:
                 self._work_in_background()
                 return self._range
             if missing:
                 log.info("Embedding %d enrolled photos for model %s.", len(missing), self.runtime.info.id)
-            for name in missing:
+            for shot in missing:
                 if self._working and not threading.main_thread().is_alive():  # The program is ending.
                     return self._range
-                if not self.embeddings.load(name):  # Another process may have got there first.
-                    self.embeddings.make(name)
+                if not self.embeddings.load(shot):  # Another process may have got there first.
+                    self.embeddings.make(shot)
             enrolled, lacking = self._plan(photos)
             remaining = iter(lacking.items())
             while some := dict(islice(remaining, _PRODUCTS_AT_ONCE)):
@@ -168,8 +168,8 @@ class LiveRange:
                 self.unreadable, self._more_to_read = str(error), False
             if self._overlay.photos != self._enrolled.photos:
                 start, lacking = self._plan(self._overlay.photos)
-                names = [name for own in lacking.values() for name in own]
-                if len(names) <= _PHOTOS_AT_ONCE and all(map(self.embeddings.load, names)):
+                shots = [shot for own in lacking.values() for shot in own]
+                if len(shots) <= _PHOTOS_AT_ONCE and all(map(self.embeddings.load, shots)):
                     self._enrolled = start.with_products(lacking, self.embeddings.known)
             self._publish()
             self._version = version
@@ -189,7 +189,7 @@ class LiveRange:
         start = self._enrolled
         if not start.photos.items() <= photos.items():
             start = self._none_enrolled
-        return start, {product: names for product, names in photos.items() if product not in start.photos}
+        return start, {product: shots for product, shots in photos.items() if product not in start.photos}
 
     def _publish(self) -> None:
         info, enrolled = self._overlay.info, self._enrolled

@@ -96,7 +96,7 @@ def _prepare_new(live: LiveRange, photos: PhotoSet, new: Collection[str]) -> dic
         for product, path in pairs:
             try:
                 if len(names[product]) < MOST_PHOTOS:
-                    names[product] += prepare_photos(live, [kept_jpeg(path)])
+                    names[product] += prepare_photos(live, [kept_jpeg(path)], "catalogue")
             except PhotoError as error:
                 log.warning("Skipped. %s", error)
             progress.update()
