@@ -51,7 +51,7 @@ class Gallery:
 
     def student_similarities(self, embeddings: np.ndarray) -> np.ndarray:
         """To each prototype."""
-        return embeddings @ self._student.T
+        return _similarities(embeddings, self._student)
 
     def teacher_similarities(self, embeddings: np.ndarray) -> np.ndarray:
         return embeddings @ self._teacher.T
@@ -173,6 +173,13 @@ def catalogue_bar(has_teacher: bool, has_crops: bool) -> float:
     if has_teacher:
         return FOR_THE_TEACHER
     return GUESSED if has_crops else VOUCHED
+
+
+def _similarities(embeddings: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+    if embeddings.size == prototypes.shape[1]:
+        # For one crop, BLAS's threads save little, and would then spin on the cores that the next look needs.
+        return np.vecdot(embeddings[..., None, :], prototypes)
+    return embeddings @ prototypes.T
 
 
 def _by_product_in_pieces(rows: np.ndarray, owners: np.ndarray) -> Iterator[np.ndarray]:
