@@ -1,6 +1,6 @@
 """Opening a model beside the one that serves, without holding up its answers.
 
-Handing onnxruntime a large file's bytes, copying its metadata and parsing that each keep every other thread waiting
+Handing onnxruntime a large graph's bytes and parsing the metadata each keep every other thread waiting
 for 50 to 100 ms. So this module, run as a child process, takes the metadata out, and onnxruntime reads the rest itself.
 """
 
