@@ -5,6 +5,7 @@ look-alikes share a logo. The aligned pictures are then compared all over, in pa
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,8 @@ _FEWEST_INLIERS = 6
 _COMPARED_SIDE = 64
 _COLOUR_TOLERANCE = 0.3
 _SAME_ARTWORK = 0.4
+# At most 70 kB each.
+_REFERENCES_KEPT = 8000
 
 
 class Keypoints(NamedTuple):
@@ -28,31 +31,37 @@ class Keypoints(NamedTuple):
     descriptors: np.ndarray
     size: np.ndarray
 
+    def rooted(self) -> Keypoints:
+        """RootSIFT: unit vectors whose dot product is the Hellinger kernel."""
+        values = self.descriptors.astype(np.float32)
+        return self._replace(descriptors=np.sqrt(values / (values.sum(axis=1, keepdims=True) + 1e-9)))
 
-def match_artwork(
-    data: TrainingData, crops: np.ndarray, photos: np.ndarray, suggested: np.ndarray, threads: int
-) -> np.ndarray:
-    """For these crops and catalogue photos, the share of the artwork that shows. `suggested` ranks the photos."""
 
-    def reference(row: int) -> tuple[Keypoints, Pixels]:
-        product = data.cut_out(row)
-        return _keypoints(product.pixels, product.aspect, 224), _small(product.pixels)
+class ArtworkMatcher:
+    """The blocks of a large store share most of their catalogue photos, so it keeps the latest ones' points."""
 
-    def match(number: int) -> np.ndarray:
-        pixels, shares = data.crop(crops[number]), np.zeros(len(photos), np.float32)
-        points = _keypoints(pixels, data.crop_aspect(crops[number]), 256)
-        layer = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
-        for row in {*index.shortlist(points), *np.argsort(-suggested[number], kind="stable")[:_SHORTLIST]}:
-            if (homography := _alignment(references[row], points)) is not None:
-                shares[row] = agreement(faces[row], _warped(layer, homography))
-        return shares
+    def __init__(self, data: TrainingData, threads: int) -> None:
+        self._data, self._threads = data, threads
+        self._reference = lru_cache(_REFERENCES_KEPT)(partial(_reference, data))
 
-    # OpenCV lets go of the interpreter lock.
-    with ThreadPoolExecutor(threads) as pool:
-        references, faces = zip(*pool.map(reference, photos), strict=True)
-        index = _Index(references)
-        found = pool.map(match, range(len(crops)))
-        return np.array(list(progress_bar(found, desc="Matching artwork", total=len(crops))))
+    def shares(self, crops: np.ndarray, photos: np.ndarray, suggested: np.ndarray) -> np.ndarray:
+        """For these crops and catalogue photos, the share of the artwork that shows. `suggested` ranks the photos."""
+
+        def match(number: int) -> np.ndarray:
+            pixels, shares = self._data.crop(crops[number]), np.zeros(len(photos), np.float32)
+            points = _keypoints(pixels, self._data.crop_aspect(crops[number]), 256).rooted()
+            layer = cv2.cvtColor(pixels, cv2.COLOR_RGB2RGBA)
+            for row in {*index.shortlist(points), *np.argsort(-suggested[number], kind="stable")[:_SHORTLIST]}:
+                if (homography := _alignment(references[row], points)) is not None:
+                    shares[row] = agreement(faces[row], _warped(layer, homography))
+            return shares
+
+        # OpenCV lets go of the interpreter lock.
+        with ThreadPoolExecutor(self._threads) as pool:
+            kept, faces = zip(*pool.map(self._reference, photos.tolist()), strict=True)
+            index = _Index(references := tuple(points.rooted() for points in kept))
+            found = pool.map(match, range(len(crops)))
+            return np.array(list(progress_bar(found, desc="Matching artwork", total=len(crops))))
 
 
 def share_artwork(data: TrainingData, one: int, other: int) -> bool:
@@ -108,16 +117,20 @@ class _Index:
         return np.argsort(-votes, kind="stable")[:_SHORTLIST].tolist()
 
 
+def _reference(data: TrainingData, row: int) -> tuple[Keypoints, Pixels]:
+    product = data.cut_out(row)
+    return _keypoints(product.pixels, product.aspect, 224), _small(product.pixels)
+
+
 def _keypoints(pixels: Pixels, aspect: float, longest: int) -> Keypoints:
     size = np.maximum(np.array([aspect, 1]) / max(aspect, 1) * longest, 32).astype(int)
     grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), size, interpolation=cv2.INTER_AREA)
     grey = cv2.normalize(grey, None, 0, 255, cv2.NORM_MINMAX)
     points, descriptors = cv2.SIFT_create(_POINTS, contrastThreshold=0.02).detectAndCompute(grey, None)
     if not points:
-        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.float32), size)
-    # RootSIFT: unit vectors whose dot product is the Hellinger kernel.
-    descriptors = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-9))
-    return Keypoints(cv2.KeyPoint_convert(points) / size, descriptors, size)
+        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8), size)
+    # OpenCV has rounded them to bytes already.
+    return Keypoints(cv2.KeyPoint_convert(points) / size, descriptors.astype(np.uint8), size)
 
 
 def _alignment(reference: Keypoints, crop: Keypoints) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from accelerate.utils import broadcast
 
 from retail_uda.export.teacher import write_teacher
 from retail_uda.files import write_bytes
-from retail_uda.labelling.artwork import match_artwork, share_artwork
+from retail_uda.labelling.artwork import ArtworkMatcher, share_artwork
 from retail_uda.labelling.blocks import Block, fits_one_block, split_store
 from retail_uda.labelling.consensus import (
     Labels,
@@ -146,11 +146,14 @@ class Labeller:
 
     def judge(self, student: Sightings, trained: bool) -> Iterator[Judged]:
         """Each block of the store in turn. A small store is one block."""
-        staff = self.data.staff_labels[self.viewer.crops]
-        for number, block in enumerate(self._blocks(student, staff)):
-            yield self._judge_block(number, block, student, columns_of(staff[block.crops], block.products), trained)
+        matcher = ArtworkMatcher(self.data, self.context.threads)
+        for number, block in enumerate(self._blocks(student)):
+            yield self._judge_block(number, block, student, matcher, trained)
 
-    def _judge_block(self, number: int, block: Block, student: Sightings, staff: np.ndarray, trained: bool) -> Judged:
+    def _judge_block(
+        self, number: int, block: Block, student: Sightings, matcher: ArtworkMatcher, trained: bool
+    ) -> Judged:
+        staff = columns_of(self.data.staff_labels[self.viewer.crops[block.crops]], block.products)
         # Most products of a large store's block are there only as look-alikes.
         is_part = (len(block.crops), len(block.products)) != (len(student.crops), len(self.data.products))
         demand = None
@@ -168,7 +171,7 @@ class Labeller:
             # Measured once: later on, the student has learnt the teacher's labels.
             agreement = partial(student_weight, teachers, own, graph)
             weight = float(self._once(f"weight-{number}", agreement)) if trained else 0.0
-        artwork = self._once(f"artwork-{number}", partial(self._match_artwork, first, block))
+        artwork = self._once(f"artwork-{number}", partial(self._match_artwork, matcher, first, block))
         opinions = Opinions(teachers, artwork, own * np.float32(weight), staff)
         if is_part and trained:  # Only now are all three opinions in.
             claimed = opinions.claimed()
@@ -189,7 +192,8 @@ class Labeller:
             labels[found.block.crops[taken]] = found.block.products[chosen[taken]]
         return labels
 
-    def _blocks(self, student: Sightings, staff: np.ndarray) -> list[Block]:
+    def _blocks(self, student: Sightings) -> list[Block]:
+        staff = self.data.staff_labels[self.viewer.crops]
         crops, products = np.arange(len(staff)), np.arange(len(self.data.products))
         if fits_one_block(len(crops), len(products)):
             return [Block(crops, products)]
@@ -201,13 +205,12 @@ class Labeller:
         flags = self._once("blocks", as_flags)
         return [Block(crops[row[: len(crops)]], products[row[len(crops) :]]) for row in flags]
 
-    def _match_artwork(self, first: Comparison, block: Block) -> np.ndarray:
+    def _match_artwork(self, matcher: ArtworkMatcher, first: Comparison, block: Block) -> np.ndarray:
         if not self.settings.warm_start.match_artwork:
             return np.zeros((len(block.crops), len(block.products)), np.float32)
         crops = self.viewer.crops[block.crops]
         photos = self.data.references[np.isin(self.viewer.products, block.products)]
-        shares = match_artwork(self.data, crops, photos, first.by_photo(), self.context.threads)
-        return best_photos(shares, first.products)
+        return best_photos(matcher.shares(crops, photos, first.by_photo()), first.products)
 
     def _once(self, name: str, work: Callable[[], np.ndarray | float]) -> np.ndarray:
         """Kept until the run ends, so that a resumed run goes on from the same evidence."""
