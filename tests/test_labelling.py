@@ -11,13 +11,13 @@ import pytest
 from retail_uda.config.recipes import settings_for
 from retail_uda.demo.packs import draw_pack
 from retail_uda.labelling import blocks
-from retail_uda.labelling.artwork import agreement, match_artwork
+from retail_uda.labelling.artwork import ArtworkMatcher, agreement
 from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
 from retail_uda.labelling.descriptor_store import DescriptorStore
 from retail_uda.labelling.groups import group_crops, most_useful_first
 from retail_uda.labelling.labeller import Labeller
 from retail_uda.labelling.opinions import Comparison, Sightings, compare, twins_in_catalogue
-from retail_uda.labelling.spaces import nearest_others, neighbour_graph, whitening
+from retail_uda.labelling.spaces import nearest_others, neighbour_graph, principal_axes, whitening
 from retail_uda.labelling.teacher import Teacher
 from retail_uda.photos.cache import build_cache
 from retail_uda.photos.folders import PhotoSet, read_labelled, read_unlabelled
@@ -36,9 +36,20 @@ def test_artwork_is_found_in_the_right_product_and_not_in_clutter(shop, tmp_path
     crops = read_unlabelled(shop / "crops") + PhotoSet([str(path) for path in strangers])
     sets = (read_labelled(shop / "catalogue"), PhotoSet(), crops)
     data = TrainingData(sorted(PRODUCTS), *(build_cache(photos, tmp_path / "cache") for photos in sets), [])
-    shares = match_artwork(data, np.arange(45), data.references, np.zeros((45, 4)), threads=2)
+    shares = ArtworkMatcher(data, threads=2).shares(np.arange(45), data.references, np.zeros((45, 4)))
     found, truths = shares.max(axis=1) >= 0.2, np.repeat([0, 1, 2, 3, -1], [10, 10, 10, 10, 5])
     assert found.sum() >= 25 and (shares.argmax(axis=1) == truths)[found].all()
+
+
+def test_a_later_block_finds_the_same_artwork_without_reading_the_catalogue_again(shop, tmp_path):
+    sets = (read_labelled(shop / "catalogue"), PhotoSet(), read_unlabelled(shop / "crops"))
+    data = TrainingData(sorted(PRODUCTS), *(build_cache(photos, tmp_path) for photos in sets), [])
+    block, matcher = (np.arange(10, 16), data.references[1:], np.zeros((6, 3))), ArtworkMatcher(data, threads=1)
+    expected = ArtworkMatcher(data, threads=1).shares(*block)
+    matcher.shares(np.arange(1), data.references, np.zeros((1, 4)))
+    data.source = None
+    np.testing.assert_array_equal(matcher.shares(*block), expected)
+    assert expected.max() >= 0.2
 
 
 def test_plain_things_have_no_artwork(tmp_path):
@@ -46,7 +57,7 @@ def test_plain_things_have_no_artwork(tmp_path):
         save(np.full((*shape, 3), 90, np.uint8), tmp_path / "plain" / product / "photo.png")
     plain = read_labelled(tmp_path / "plain")
     data = TrainingData("ab", *(build_cache(own, tmp_path) for own in (plain, PhotoSet(), plain.unlabelled())), [])
-    assert not match_artwork(data, np.arange(2), data.references, np.zeros((2, 2)), threads=1).any()
+    assert not ArtworkMatcher(data, threads=1).shares(np.arange(2), data.references, np.zeros((2, 2))).any()
 
 
 def test_the_same_print_in_other_colours_does_not_agree_but_another_lamp_does():
@@ -233,6 +244,17 @@ def test_a_cpu_labels_a_large_store_anew_only_once(crops, on_gpu, rounds):
 def test_whitening_shrinks_only_the_directions_that_vary(count):
     differences = np.random.default_rng(0).normal(size=(count, 8)).astype(np.float32) * np.eye(8, dtype=np.float32)[0]
     np.testing.assert_allclose(whitening(differences, 1), np.diag([1 / 3] + [1] * 7), atol=1e-4)
+
+
+@pytest.mark.parametrize("most", [None, 3, 40])
+@pytest.mark.parametrize("count", [60, 700])
+def test_rounding_adds_no_axis_to_rows_that_span_only_five(count, most):
+    rng = np.random.default_rng(0)
+    rows = np.float32(rng.normal(size=(count, 5)) @ rng.normal(size=(5, 500)))
+    variances, axes = principal_axes(rows, most)
+    expected = np.linalg.svd(np.float64(rows), compute_uv=False)[: min(5, most or 5)] ** 2 / count
+    np.testing.assert_allclose(variances, expected, rtol=1e-4)
+    np.testing.assert_allclose(axes.T @ axes, np.eye(len(expected)), atol=1e-4)
 
 
 def test_a_sample_of_the_crops_finds_its_neighbours_among_all_of_them():

@@ -80,7 +80,7 @@ def _fit(rows: np.ndarray, labels: np.ndarray, seen: Sightings, width: int, emph
 
 def _reduction(rows: np.ndarray, width: int) -> np.ndarray:
     """The main axes, and a random sample of all other directions: those tell a new product from the known ones."""
-    axes = principal_axes(rows)[1][:, : width // 2]
+    axes = principal_axes(rows, width // 2)[1]
     rest = np.random.default_rng(0).standard_normal((len(axes), width - axes.shape[1]), np.float32)
     rest = np.linalg.qr(rest - axes @ (axes.T @ rest))[0]
     return np.hstack([axes, rest * np.sqrt((len(axes) - axes.shape[1]) / rest.shape[1])], dtype=np.float32)

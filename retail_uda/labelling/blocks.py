@@ -45,6 +45,6 @@ def _halved(crops: np.ndarray, guesses: np.ndarray, looks: np.ndarray) -> list[n
     if len(crops) <= _MOST_CROPS and len(guessed) <= _MOST_GUESSES:
         return [np.sort(crops)]
     apart = looks[guessed] - looks[guessed].mean(axis=0)
-    along = (apart @ principal_axes(apart)[1][:, :1]).sum(axis=1)
+    along = (apart @ principal_axes(apart, 1)[1]).sum(axis=1)
     halves = np.array_split(crops[np.argsort(along[places], kind="stable")], 2)
     return [block for half in halves for block in _halved(half, guesses, looks)]

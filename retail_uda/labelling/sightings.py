@@ -48,9 +48,10 @@ class Viewer:
         rounds = int(np.clip(_TEACHERS_SCENES // len(references), 0 if len(self.crops) else 1, _MOST_ROUNDS))
         plain = teacher.descriptors(lambda number: painter.plain(references[number]), len(references), "catalogue")
         scenes = teacher.descriptors(lambda number: self._scene(painter, number), rounds * len(references), "scenes")
-        crops = teacher.descriptors(lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops")
-        # They were kept in half precision, so this loses nothing.
-        return Sightings(teacher.parts, self.products, plain, scenes, crops.astype(np.float16))
+        crops = teacher.descriptors(
+            lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops", np.float16
+        )
+        return Sightings(teacher.parts, self.products, plain, scenes, crops)
 
     def student_scene(self, number: int) -> Pixels:
         return self._scene(self.painter, number)

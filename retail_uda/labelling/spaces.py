@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from retail_uda.recognition.gallery import unit
 
@@ -36,15 +36,22 @@ def nearest_others(rows: np.ndarray, count: int, stride: int = 1) -> tuple[np.nd
     return np.concatenate(neighbours), np.concatenate(cosines)
 
 
-def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(rows: np.ndarray, most: int | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The variances about zero, largest first, and their directions as columns. No more of them than rows."""
     if len(rows) < rows.shape[1]:
-        variances, mixes = np.linalg.eigh(rows @ rows.T / len(rows))
+        variances, mixes = _largest_eigenpairs(rows @ rows.T / len(rows), most)
         directions = unit(mixes.T @ rows).T
     else:
-        variances, directions = np.linalg.eigh(rows.T @ rows / len(rows))
-    kept = variances > 1e-6 * variances[-1]
+        variances, directions = _largest_eigenpairs(rows.T @ rows / len(rows), most)
+    kept = variances > 1e-5 * variances[-1]  # The rest is rounding.
     return variances[kept][::-1], directions[:, kept][:, ::-1]
+
+
+def _largest_eigenpairs(square: np.ndarray, most: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """SciPy stays in single precision, where NumPy would take twice as long in double."""
+    if most is None or most >= len(square):
+        return linalg.eigh(square, driver="evd")
+    return linalg.eigh(square, subset_by_index=(len(square) - most, len(square) - 1))
 
 
 def whitening(differences: np.ndarray, floor: float) -> np.ndarray:
@@ -73,7 +80,7 @@ def store_space(parts: Sequence[np.ndarray]) -> np.ndarray:
     rows = np.hstack([unit(part - part.mean(axis=0)) for part in parts])
     if not rows.any():
         return rows
-    rows = unit(rows @ principal_axes(rows)[1][:, :SPACE_WIDTH])
+    rows = unit(rows @ principal_axes(rows, SPACE_WIDTH)[1])
     return unit(rows @ neighbour_whitening(rows, 1.0))
 
 

@@ -38,9 +38,11 @@ class Teacher:
         name = f"teacher-{hashlib.sha256(content).hexdigest()[:16]}.bin"
         self._kept, *self._earlier = (DescriptorStore(folder / name, sum(self.parts)) for folder in (keep_in, *earlier))
 
-    def descriptors(self, paint: Callable[[int], Pixels], count: int, about: str) -> np.ndarray:
-        """Of the pictures `paint(0)` to `paint(count - 1)`, which are kept."""
-        found = np.empty((count, sum(self.parts)), np.float32)
+    def descriptors(
+        self, paint: Callable[[int], Pixels], count: int, about: str, kept_as: type = np.float32
+    ) -> np.ndarray:
+        """Of the pictures `paint(0)` to `paint(count - 1)`. They are kept, in half precision."""
+        found: np.ndarray = np.empty((count, sum(self.parts)), kept_as)
         with ThreadPoolExecutor(self.threads) as pool, progress_bar(desc=f"Teacher: {about}", total=count) as bar:
             for rows in batched(range(count), self.at_once, strict=False):
                 found[list(rows)] = self.study(list(pool.map(paint, rows)))
