@@ -6,8 +6,11 @@ import statistics
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from multiprocessing import Pool
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tyro
 
@@ -18,6 +21,7 @@ from retail_uda.demo.store import Checkout, draw_store
 from retail_uda.files import write_bytes
 from retail_uda.photos.folders import read_labelled, read_unlabelled
 from retail_uda.photos.reading import to_jpeg
+from retail_uda.photos.synthesis.levels import LEVEL_OF_DIFFICULTY
 from retail_uda.recognition.crop import read_crop
 from retail_uda.recognition.scoring import score_crops
 
@@ -40,6 +44,13 @@ def photograph(packs: range, seed: int, folder: Path) -> Path:
     for number in packs:
         write_bytes(folder / f"{number + 1:03}" / "0.jpg", to_jpeg(camera.photograph(draw_pack(number, seed), "E")))
     return folder
+
+
+def film(number: int, crops: int, folder: Path) -> None:
+    """One pack's store crops, of any difficulty. Their names say nothing."""
+    pack, camera = draw_pack(number), Checkout(_TEST_CAMERA + 1 + number)
+    for level in camera.rng.choice(list(LEVEL_OF_DIFFICULTY.values()), crops):
+        write_bytes(folder / f"{camera.rng.bytes(6).hex()}.jpg", to_jpeg(camera.photograph(pack, level)))
 
 
 def look_seconds(classifier: Classifier, photos: Sequence[str], second: bool) -> float:
@@ -75,18 +86,19 @@ def main(
         new: The products that `sync` adds.
         flags: More for `train`, as one text.
     """
-    real, listed, drawn, later = read_labelled(shop / "catalogue"), out / "listed", out / "drawn", out / "later"
+    real, listed, filmed_crops, later = read_labelled(shop / "catalogue"), out / "listed", out / "crops", out / "later"
     draw_store(listed, count := products - len(set(real.products)), crops=0, tests=0)
-    draw_store(drawn, filmed or count, crops, tests=1)
+    with Pool(initializer=cv2.setNumThreads, initargs=(0,)) as pool:
+        pool.map(partial(film, crops=crops, folder=filmed_crops), range(filmed or count))
     draw_store(later, new, crops=0, tests=0, seed=1)
     catalogue = link_photos(real.paths, out / "catalogue")
     link_photos(read_labelled(listed / "catalogue").paths, catalogue, "drawn-")
-    model, store = out / "run" / "model.onnx", (shop / "store", drawn / "crops")
+    model, store = out / "run" / "model.onnx", (shop / "store", filmed_crops)
     took = run("train", "--source", catalogue, "--target", *store, "--out", model.parent, *shlex.split(flags))
     next_week = shutil.copytree(catalogue, out / "next week", symlinks=True)
     link_photos(read_labelled(later / "catalogue").paths, next_week, "new-")
 
-    photos, began = read_unlabelled(drawn / "crops").paths, time.perf_counter()
+    photos, began = read_unlabelled(filmed_crops).paths, time.perf_counter()
     classifier = Classifier(model)
     opened = time.perf_counter() - began
     classifier.predict(photos[:1])
@@ -98,10 +110,10 @@ def main(
     for name, second in {"a first look": False, "with a second look": True}.items():
         answer, yardstick = (look_seconds(own, photos, second) for own in (classifier, Classifier(small)))
         figures[name] = f"{1000 * answer:.1f} ms, {answer / yardstick:.2f} times the small range's"
-    last = photograph(range(count - new, count), 0, out / "last")
+    first, last = photograph(range(100), 0, out / "first"), photograph(range(count - new, count), 0, out / "last")
     figures |= {
         "the real products": scores(classifier, shop / "test"),
-        "drawn products with crops": scores(classifier, drawn / "test" / "easy", prefix="drawn-"),
+        "the first 100 drawn products": scores(classifier, first, prefix="drawn-"),
         f"the last {new} drawn products": scores(classifier, last, prefix="drawn-"),
         f"`sync` of {new} products": f"{run('sync', model, next_week).seconds:.0f} s",
         "those products": scores(classifier, photograph(range(new), 1, out / "new"), prefix="new-"),
