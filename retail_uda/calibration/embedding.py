@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retail_uda.labelling.groups import Group
+from retail_uda.labelling.groups import Group, group_of_each
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.labelling.spaces import class_means, in_pieces, principal_axes, whitening
 from retail_uda.recognition.gallery import unit
@@ -21,7 +21,6 @@ class Embedded:
     """A prototype for each catalogue photo."""
     groups: np.ndarray
     """A prototype for each group of crops."""
-    crops: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,9 @@ def embed(seen: Sightings, groups: list[Group], width: int, emphasis: float, har
     crops = [_Views(own, centre, things) for own in (seen.crops, harder) if own is not None]
     matrix = _fit(*_sample([*kinds, *crops]), seen, width, emphasis)
     photos = unit(np.sum([seen.by_photo(views.embedded(matrix)) for views in kinds], axis=0))
-    embedded = [own.embedded(matrix) for own in crops]
-    both = np.sum(embedded, axis=0)
-    means = np.array([both[group.crops].sum(axis=0) for group in groups], np.float32).reshape(-1, matrix.shape[1])
-    return Embedded(Projection(centre, matrix), photos, unit(means), embedded[0])
+    # One kind at a time, since a supermarket's embeddings take 300 MB.
+    means = sum(class_means(own.embedded(matrix), group_of_each(groups), len(groups)) for own in crops)
+    return Embedded(Projection(centre, matrix), photos, unit(np.asarray(means)))
 
 
 def _sample(kinds: list[_Views]) -> tuple[np.ndarray, np.ndarray]:

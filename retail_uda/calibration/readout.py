@@ -6,7 +6,7 @@ import numpy as np
 
 from retail_uda.calibration.embedding import Embedded, embed
 from retail_uda.calibration.thresholds import FIRST_LOOK, KNOWN, SECOND_LOOK, Probes, fit_curve
-from retail_uda.labelling.groups import Group
+from retail_uda.labelling.groups import Group, group_of_each
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.models.readout import Readout
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, SURE, Calibration, Scores, decide
@@ -64,7 +64,7 @@ def fit_readout(
         _catalogue_shift(seen, looks),
         bool(teacher and len(teacher.sightings.scenes)),
     )
-    crops = _crops(looks, groups, gallery).at_most(_MOST_PROBES)
+    crops = _crops(seen, looks, groups, gallery)
     probes = crops.pick(np.flatnonzero((gallery.bars[crops.own_rows] == VOUCHED) & (crops.products != NOBODY)))
     if len(probes.products) < _FEWEST_PROBES:
         probes = _catalogue_views(seen, looks).at_most(_MOST_PROBES)
@@ -104,11 +104,12 @@ def _probes(looks: list[np.ndarray], products: np.ndarray | int, own_rows: np.nd
     return Probes(student, teacher, np.resize(products, len(student)), np.resize(own_rows, len(student)))
 
 
-def _crops(looks: list[Embedded], groups: list[Group], gallery: Gallery) -> Probes:
-    own_rows = np.zeros(len(looks[0].crops), int)
-    for row, group in enumerate(groups, len(gallery.owners) - len(groups)):
-        own_rows[group.crops] = row
-    return _probes([look.crops for look in looks], gallery.owners[own_rows], own_rows)
+def _crops(seen: list[Witnessed], looks: list[Embedded], groups: list[Group], gallery: Gallery) -> Probes:
+    """An even sample of a large store's."""
+    stride = max(1, -(-len(seen[0].sightings.crops) // _MOST_PROBES))
+    own_rows = len(gallery.owners) - len(groups) + group_of_each(groups)[::stride]
+    embedded = [look.projection(own.sightings.crops[::stride]) for own, look in zip(seen, looks, strict=True)]
+    return _probes(embedded, gallery.owners[own_rows], own_rows)
 
 
 def _catalogue_views(seen: list[Witnessed], looks: list[Embedded]) -> Probes:

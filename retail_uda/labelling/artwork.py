@@ -22,7 +22,7 @@ _COMPARED_SIDE = 64
 _COLOUR_TOLERANCE = 0.3
 _SAME_ARTWORK = 0.4
 # At most 70 kB each.
-_REFERENCES_KEPT = 8000
+_REFERENCES_KEPT = 6000
 
 
 class Keypoints(NamedTuple):

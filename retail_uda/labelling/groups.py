@@ -44,6 +44,14 @@ def group_crops(labels: Labels, space: np.ndarray) -> list[Group]:
     return groups
 
 
+def group_of_each(groups: list[Group]) -> np.ndarray:
+    """For each crop, its group's place in the list."""
+    places = np.zeros(sum(len(group.crops) for group in groups), int)
+    for place, group in enumerate(groups):
+        places[group.crops] = place
+    return places
+
+
 def most_useful_first(groups: list[Group], space: np.ndarray) -> list[Group]:
     """A question is worth the doubtful crops that its answer settles: its own, and those of like groups."""
     centres = unit(np.array([space[group.crops].mean(axis=0) for group in groups]))
