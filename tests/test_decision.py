@@ -12,8 +12,9 @@ from retail_uda.labelling.consensus import Witness
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
 from retail_uda.recognition.checking import verdict
+from retail_uda.recognition.comparing import Prototypes
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, decide
-from retail_uda.recognition.gallery import FOR_THE_TEACHER, GUESSED, NOBODY, VOUCHED, Gallery
+from retail_uda.recognition.gallery import FOR_THE_TEACHER, GUESSED, NOBODY, VOUCHED, Gallery, unit
 from retail_uda.recognition.scoring import score_embeddings
 
 WIDTH, PRODUCTS, GUESSED_FOR = 96, 12, 5
@@ -168,3 +169,16 @@ def test_a_safe_threshold_reaches_its_precision(answers):
     confidences, right = map(np.array, zip(*answers * 5, strict=True))
     threshold = lowest_safe_confidence(confidences, right, 0.6)
     assert threshold is None or right[confidences >= threshold].mean() >= 0.6
+
+
+@pytest.mark.parametrize("shape", [(WIDTH,), (1, WIDTH), (1, 1, WIDTH)])
+def test_among_thousands_a_lone_crop_finds_its_nearest_prototypes_exactly_as_a_batch_does(shape):
+    rng = np.random.default_rng(0)
+    families = rng.normal(size=(100, WIDTH)).repeat(50, axis=0)
+    rows = np.float32(unit(families + rng.normal(0, 0.1, families.shape)) * rng.uniform(1, 1.35, (5000, 1)))
+    prototypes, crops = Prototypes(rows), np.float32(unit(families[::500] + rng.normal(size=(10, WIDTH))))
+    for crop, expected in zip(crops, prototypes.similarities(crops), strict=True):
+        found, nearest = prototypes.similarities(crop.reshape(shape)), np.argsort(-expected)[:100]
+        assert (found.shape, found.dtype) == ((*shape[:-1], 5000), np.float32)
+        np.testing.assert_allclose(found.ravel()[nearest], expected[nearest], atol=1e-6)
+        np.testing.assert_allclose(found.ravel(), expected, atol=0.01)

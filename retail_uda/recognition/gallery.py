@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from retail_uda.recognition.comparing import Prototypes
+
 NOBODY = -1
 """The owner of crops that show none of the products."""
 VOUCHED, FOR_THE_TEACHER, GUESSED = -1.0, 0.0, 9.0
@@ -27,7 +29,10 @@ _ROWS_AT_ONCE = 256
 @dataclass(frozen=True)
 class Gallery:
     prototypes: np.ndarray
-    """Typical embeddings, one a row: the student's, followed by the teacher's where the model has one."""
+    """Typical embeddings, one a row: the student's, followed by the teacher's where the model has one.
+
+    A model file's stay in half precision, since widening a supermarket's would delay its opening.
+    """
     owners: np.ndarray
     """The column of the product that each prototype belongs to, or `NOBODY`."""
     bars: np.ndarray
@@ -51,10 +56,10 @@ class Gallery:
 
     def student_similarities(self, embeddings: np.ndarray) -> np.ndarray:
         """To each prototype."""
-        return _similarities(embeddings, self._student)
+        return self._student.similarities(embeddings)
 
     def teacher_similarities(self, embeddings: np.ndarray) -> np.ndarray:
-        return embeddings @ self._teacher.T
+        return self._teacher.similarities(embeddings)
 
     def without(self, rows: np.ndarray) -> Gallery:
         kept = np.delete(np.arange(len(self.owners)), rows)
@@ -63,9 +68,9 @@ class Gallery:
 
     def by_product(self, similarities: np.ndarray) -> np.ndarray:
         """The similarity of each product's nearest prototype, and in a last column that of nobody's."""
-        order, owners, starts = self._by_owner
         nearest = np.full((len(similarities), self._columns + 1), -1, np.float32)
-        nearest[:, owners] = np.maximum.reduceat(similarities[:, order], starts, axis=1)
+        for best, own in zip(nearest, similarities.astype(np.float32, copy=False), strict=True):
+            np.maximum.at(best, self.owners, own)
         return nearest
 
     def nearest_of(self, similarities: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -98,11 +103,11 @@ class Gallery:
         rows = [row for row, group in enumerate(self.groups) if group in answers]
         owners, bars = self.owners.copy(), np.where([group in undone for group in self.groups], GUESSED, self.bars)
         owners[rows], bars[rows] = [answers[self.groups[row]] for row in rows], VOUCHED
-        looks = 1 + (self.width > self.student_width)
+        looks = len(self._looks(self.prototypes))
         for guess in np.unique(self.owners[owners != self.owners]):
             taken_for_it = (self.owners == guess) & self.is_group
             known, guessed = (np.flatnonzero(taken_for_it & (bars == bar)) for bar in (VOUCHED, GUESSED))
-            alike = self.prototypes[guessed] @ self.prototypes[known].T / looks
+            alike = np.matmul(self.prototypes[guessed], self.prototypes[known].T, dtype=np.float32) / looks
             nearest = owners[known[alike.argmax(axis=1)]]
             # One answer may be about a stray crop. The same correction twice is a pattern.
             follows = (alike.max(axis=1) >= _FOLLOWS_FROM) & ((nearest[:, None] == owners[known]).sum(axis=1) > 1)
@@ -135,16 +140,16 @@ class Gallery:
         return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), bar
 
     @cached_property
-    def _student(self) -> np.ndarray:
+    def _student(self) -> Prototypes:
         return self._centred(self.prototypes[:, : self.student_width])
 
     @cached_property
-    def _teacher(self) -> np.ndarray:
+    def _teacher(self) -> Prototypes:
         return self._centred(self.prototypes[:, self.student_width :])
 
-    def _centred(self, prototypes: np.ndarray) -> np.ndarray:
+    def _centred(self, prototypes: np.ndarray) -> Prototypes:
         """Enrolments stay as they are: each is a mean already, and has a bar of its own."""
-        order, centred = self._by_owner[0], np.array(prototypes, order="C")
+        order, centred = np.argsort(self.owners, kind="stable"), np.array(prototypes, np.float32, order="C")
         drawn = order[((self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED)))[order]]
         for own in _by_product_in_pieces(drawn, self.owners[drawn]) if self.centring else ():
             rows, is_group = centred[own], self.is_group[own, None]
@@ -152,7 +157,7 @@ class Gallery:
             centres = unit(crops + _PHOTOS_SAY * photos)
             centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
             centred[own] = rows + self.centring * (centres[:, None] - rows)
-        return centred
+        return Prototypes(centred)
 
     @cached_property
     def is_group(self) -> np.ndarray:
@@ -162,24 +167,12 @@ class Gallery:
     def _columns(self) -> int:
         return int(self.owners.max()) + 1
 
-    @cached_property
-    def _by_owner(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        order = np.argsort(self.owners, kind="stable")
-        return order, *np.unique(self.owners[order], return_index=True)
-
 
 def catalogue_bar(has_teacher: bool, has_crops: bool) -> float:
     """A student that has learnt from store crops may not ring up a product on its catalogue photo alone."""
     if has_teacher:
         return FOR_THE_TEACHER
     return GUESSED if has_crops else VOUCHED
-
-
-def _similarities(embeddings: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
-    if embeddings.size == prototypes.shape[1]:
-        # For one crop, BLAS's threads save little, and would then spin on the cores that the next look needs.
-        return np.vecdot(embeddings[..., None, :], prototypes)
-    return embeddings @ prototypes.T
 
 
 def _by_product_in_pieces(rows: np.ndarray, owners: np.ndarray) -> Iterator[np.ndarray]:

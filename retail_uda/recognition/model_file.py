@@ -1,12 +1,12 @@
 """What a model file says about itself, in its ONNX metadata."""
 
-import base64
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+import pybase64
 
 from retail_uda.errors import UserError, check_format
 from retail_uda.photos.reading import Resample
@@ -92,7 +92,9 @@ class ModelInfo:
             info["calibration"] = read_calibration(info["calibration"])
             if info["calibration"].teacher:
                 rows = 1 + info["gallery"].width - info["gallery"].student_width
-                info["teacher"] = Projection.from_rows(_from_text(metadata[_TEACHER]).reshape(rows, -1))
+                info["teacher"] = Projection.from_rows(
+                    _from_text(metadata[_TEACHER]).astype(np.float32).reshape(rows, -1)
+                )
             info["decisions"] = by_topic(info.get("decisions", ()))
             return cls(**info, pictures=json.loads(metadata[_PICTURES]))
         except UserError:
@@ -102,11 +104,11 @@ class ModelInfo:
 
 
 def _as_text(values: np.ndarray) -> str:
-    return base64.b64encode(values.astype("<f2").tobytes()).decode()
+    return pybase64.b64encode_as_string(values.astype("<f2").tobytes())
 
 
 def _from_text(text: str, stored_as: str = "<f2") -> np.ndarray:
-    return np.frombuffer(base64.b64decode(text), stored_as).astype(np.float32)
+    return np.frombuffer(pybase64.b64decode(text, validate=True), stored_as)
 
 
 def gallery_facts(gallery: Gallery) -> dict[str, Any]:

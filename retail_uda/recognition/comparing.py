@@ -1,0 +1,39 @@
+"""Embeddings against many prototypes. For one crop, the time is that of reading them all from memory."""
+
+from functools import cached_property
+
+import numpy as np
+import simsimd
+
+_TOO_MANY_TO_READ, _COMPARED_EXACTLY = 4000, 256
+_ROWS_AT_ONCE = 256
+
+
+class Prototypes:
+    def __init__(self, rows: np.ndarray) -> None:
+        self._rows = rows
+
+    def similarities(self, embeddings: np.ndarray) -> np.ndarray:
+        """Dot products along the last axis. Among thousands, a lone crop's farther ones may be off by 0.01."""
+        if embeddings.size != self._rows.shape[1]:
+            return embeddings @ self._rows.T
+        # BLAS's threads would save little, and then spin on the cores that the next look needs.
+        if len(self._rows) < _TOO_MANY_TO_READ:
+            return np.vecdot(embeddings[..., None, :], self._rows)
+        (own, own_step), (rows, step) = _in_bytes(embeddings.reshape(1, -1)), self._bytes
+        found = np.asarray(simsimd.cdist(own, rows, "dot", out_dtype="float32"))[0] * (own_step * step)
+        nearest = np.argpartition(found, -_COMPARED_EXACTLY)[-_COMPARED_EXACTLY:]
+        found[nearest] = np.vecdot(embeddings.ravel(), self._rows[nearest])
+        return found.reshape(*embeddings.shape[:-1], -1)
+
+    @cached_property
+    def _bytes(self) -> tuple[np.ndarray, float]:
+        return _in_bytes(self._rows)
+
+
+def _in_bytes(rows: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rows as whole multiples of a step, and that step."""
+    step, whole = float(max(rows.max(), -rows.min(), 1e-9)) / 127, np.empty(rows.shape, np.int8)
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        whole[start : start + _ROWS_AT_ONCE] = np.rint(rows[start : start + _ROWS_AT_ONCE] / step)
+    return whole, step
