@@ -1,6 +1,7 @@
 """One step's mathematics: the fused pass, SAM, the schedules, SSRT's switches and safe training."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from accelerate import Accelerator
 from torch.nn.utils import parameters_to_vector
 
 from benchmarks.plain_step import plain_sdat_nvc_step
+from retail_uda.models.fusing import fuse_norms
 from retail_uda.models.network import Network
 from retail_uda.models.pretrained import Architecture
 from retail_uda.training.objective import Objective
@@ -48,6 +50,29 @@ def test_avoiding_slow_bf16_kernels_changes_no_gradient(kind):
     for network in (usual, quick):
         network.features(images)[:, 0].sum().backward()
     torch.testing.assert_close(*([weight.grad for weight in own.parameters()] for own in (usual, quick)))
+
+
+@pytest.mark.parametrize("name", ["mobilenetv3_small_050", "mobilenetv4_conv_small_050", "test_efficientnet"])
+@pytest.mark.parametrize("training", [False, True])
+def test_fusing_norms_changes_no_descriptor_gradient_or_statistic(name, training):
+    torch.manual_seed(0)
+    kind, images = Architecture(name, {}), torch.rand(4, 3, 64, 64, dtype=torch.float64)
+    usual = Network(kind.build(64), kind, replace(minute_settings().model, frozen=0.4), 4).double().train(training)
+    norms = [layer for layer in usual.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for values in (own for norm in norms for own in (norm.weight, norm.bias, norm.running_mean, norm.running_var)):
+        values.data.uniform_(0.5, 1)
+    fuse_norms((quick := copy.deepcopy(usual)).encoder.backbone)
+
+    def outcome(network):
+        with torch.profiler.profile() as profile:
+            descriptors = network.descriptors(images)
+        descriptors.sum().backward()
+        passes = sum(event.name == "aten::batch_norm" for event in profile.events())
+        return passes, [descriptors, *(weight.grad for weight in network.parameters()), *network.buffers()]
+
+    (passes, expected), (fewer, found) = outcome(usual), outcome(quick)
+    torch.testing.assert_close(found, expected)
+    assert passes > fewer == sum(norm.training for norm in norms)
 
 
 def test_a_shorter_rise_gives_the_reversal_of_a_later_step():

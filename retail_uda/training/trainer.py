@@ -6,6 +6,7 @@ from accelerate.utils import broadcast
 from torch import Tensor, nn
 
 from retail_uda.config.settings import Settings
+from retail_uda.models.fusing import fuse_norms
 from retail_uda.models.network import Network
 from retail_uda.photos.training_data import TrainingData
 from retail_uda.runs.checkpoint import Checkpoint
@@ -24,8 +25,10 @@ class Trainer:
         self.network, self.data, self.settings, self.context = network, data, settings, context
         self.objective = Objective(network, settings, data.crop_count).to(context.device)
         network.precision, network.grey = context.precision, data.grey
-        if context.precision == "bf16" and not context.on_gpu:
-            network.encoder.avoid_slow_bf16()
+        if not context.on_gpu:
+            fuse_norms(network.encoder.backbone)
+            if context.precision == "bf16":
+                network.encoder.avoid_slow_bf16()
         machine = settings.machine
         network.encoder.checkpointing = machine.recompute == "on" or (machine.recompute == "auto" and not self._fits())
         if machine.compile == "on" or (machine.compile == "auto" and context.on_gpu):
