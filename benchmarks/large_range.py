@@ -24,6 +24,7 @@ from retail_uda.photos.reading import to_jpeg
 from retail_uda.photos.synthesis.levels import LEVEL_OF_DIFFICULTY
 from retail_uda.recognition.crop import read_crop
 from retail_uda.recognition.scoring import score_crops
+from retail_uda.rows import stride_for
 
 _MOST_SCORED = 1200
 _TEST_CAMERA = 2
@@ -31,7 +32,7 @@ _TEST_CAMERA = 2
 
 def scores(classifier: Classifier, folder: Path, prefix: str = "") -> str:
     photos = read_labelled(folder)
-    photos = photos.pick(range(0, len(photos), -(-len(photos) // _MOST_SCORED)))
+    photos = photos.pick(range(0, len(photos), stride_for(len(photos), _MOST_SCORED)))
     results = classifier.predict(photos.paths)
     right = np.array([result.product == prefix + truth for result, truth in zip(results, photos.products, strict=True)])
     accepted = np.array([result.status == "accepted" for result in results])

@@ -6,9 +6,10 @@ import numpy as np
 
 from retail_uda.labelling.groups import Group, group_of_each
 from retail_uda.labelling.opinions import Sightings
-from retail_uda.labelling.spaces import class_means, in_pieces, principal_axes, whitening
+from retail_uda.labelling.spaces import class_means, principal_axes, whitening
 from retail_uda.recognition.gallery import unit
 from retail_uda.recognition.projection import Projection
+from retail_uda.rows import in_pieces, stride_for
 
 _FLOOR = 0.5
 _MOST_ROWS = 20_000
@@ -40,24 +41,26 @@ class _Views:
 def embed(seen: Sightings, groups: list[Group], width: int, emphasis: float, harder: np.ndarray | None) -> Embedded:
     """`emphasis` is the feature's say beside each earlier layer's. `harder` are the crops under hands and blur."""
     centre = seen.store_centre(seen.crops, seen.views[-1])
-    things = np.zeros(len(seen.crops), int)
-    for number, group in enumerate(groups):
-        # A guess may be a look-alike, whose difference from the product must not be learnt as noise.
-        vouched = group.witness and group.product >= 0
-        things[group.crops] = group.product if vouched else seen.products[-1] + 1 + number
+    # A guess may be a look-alike, whose difference from the product must not be learnt as noise.
+    shown = [
+        group.product if group.witness and group.product >= 0 else own_number
+        for own_number, group in enumerate(groups, seen.products[-1] + 1)
+    ]
+    places = group_of_each(groups)
+    things = np.array(shown, int)[places]
     # Each kind of catalogue view is moved to where the store's crops lie.
     kinds = [_Views(views, views.mean(axis=0), np.resize(seen.products, len(views))) for views in seen.views]
     crops = [_Views(own, centre, things) for own in (seen.crops, harder) if own is not None]
     matrix = _fit(*_sample([*kinds, *crops]), seen, width, emphasis)
     photos = unit(np.sum([seen.by_photo(views.embedded(matrix)) for views in kinds], axis=0))
     # One kind at a time, since a supermarket's embeddings take 300 MB.
-    means = sum(class_means(own.embedded(matrix), group_of_each(groups), len(groups)) for own in crops)
+    means = sum(class_means(own.embedded(matrix), places, len(groups)) for own in crops)
     return Embedded(Projection(centre, matrix), photos, unit(np.asarray(means)))
 
 
 def _sample(kinds: list[_Views]) -> tuple[np.ndarray, np.ndarray]:
     """Centred descriptors and what they show. In a large range, all views of some of the things are enough."""
-    stride = -(-sum(len(views.things) for views in kinds) // _MOST_ROWS)
+    stride = stride_for(sum(len(views.things) for views in kinds), _MOST_ROWS)
     rows = np.vstack([views.descriptors[views.things % stride == 0] - views.centre for views in kinds])
     things = np.concatenate([views.things for views in kinds])
     return rows, things[things % stride == 0] // stride

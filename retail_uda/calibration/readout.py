@@ -12,6 +12,7 @@ from retail_uda.models.readout import Readout
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, SURE, Calibration, Scores, decide
 from retail_uda.recognition.gallery import GUESSED, NOBODY, VOUCHED, Gallery, catalogue_bar
 from retail_uda.recognition.scoring import score_embeddings
+from retail_uda.rows import stride_for
 
 _STUDENT_WIDTH, _TEACHER_WIDTH = 384, 768
 _SCALE = 30.0
@@ -106,7 +107,7 @@ def _probes(looks: list[np.ndarray], products: np.ndarray | int, own_rows: np.nd
 
 def _crops(seen: list[Witnessed], looks: list[Embedded], groups: list[Group], gallery: Gallery) -> Probes:
     """An even sample of a large store's."""
-    stride = max(1, -(-len(seen[0].sightings.crops) // _MOST_PROBES))
+    stride = stride_for(len(seen[0].sightings.crops), _MOST_PROBES)
     own_rows = len(gallery.owners) - len(groups) + group_of_each(groups)[::stride]
     embedded = [look.projection(own.sightings.crops[::stride]) for own, look in zip(seen, looks, strict=True)]
     return _probes(embedded, gallery.owners[own_rows], own_rows)

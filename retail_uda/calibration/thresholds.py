@@ -12,6 +12,7 @@ import numpy as np
 
 from retail_uda.recognition.decision import SURE, Curve
 from retail_uda.recognition.gallery import GUESSED, Gallery
+from retail_uda.rows import in_pieces, stride_for
 
 KNOWN = 1 - SURE
 _HIGHEST_KNOWN, _MARGIN = 0.6, 0.05
@@ -46,15 +47,15 @@ class Probes:
         return Probes(*(values[rows] for values in vars(self).values()))
 
     def at_most(self, count: int) -> Probes:
-        return self.pick(np.arange(0, len(self.products), max(1, -(-len(self.products) // count))))
+        return self.pick(np.arange(0, len(self.products), stride_for(len(self.products), count)))
 
     def held_out(self, gallery: Gallery) -> Iterator[tuple[Gallery, Probes]]:
         """Some of them at a time, with the gallery as it would be had it never seen them."""
         for fold in range(_FOLDS):
             rows = np.flatnonzero(self.own_rows % _FOLDS == fold)
             rest = gallery.without(np.setdiff1d(self.own_rows[rows], -1))
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                yield rest, self.pick(rows[start : start + _ROWS_AT_ONCE])
+            for some in in_pieces(rows, _ROWS_AT_ONCE):
+                yield rest, self.pick(some)
 
     def similarities(self, gallery: Gallery, teacher_share: float) -> np.ndarray:
         students = (1 - teacher_share) * gallery.student_similarities(self.student)

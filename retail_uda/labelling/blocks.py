@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from retail_uda.labelling.opinions import Comparison
-from retail_uda.labelling.spaces import class_means, in_pieces, principal_axes
+from retail_uda.labelling.spaces import class_means, principal_axes
+from retail_uda.rows import in_pieces
 
 _MOST_CROPS = 4000
 # A block has room for the products that its crops resemble most, and for twice as many look-alikes of those.

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from retail_uda.labelling.spaces import class_means, in_pieces, neighbour_whitening
+from retail_uda.labelling.spaces import class_means, neighbour_whitening
 from retail_uda.recognition.gallery import unit
+from retail_uda.rows import in_pieces
 
 # With few crops, their mean says more about their products than about the store.
 _CROPS_FOR_HALF_TRUST = 10

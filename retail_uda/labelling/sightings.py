@@ -13,6 +13,7 @@ from retail_uda.photos.reading import Pixels
 from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.photos.synthesis.strangers import non_product
 from retail_uda.photos.training_data import TrainingData
+from retail_uda.rows import stride_for
 from retail_uda.seeds import seeded
 from retail_uda.training.distributed import DistributedContext
 
@@ -27,7 +28,7 @@ class Viewer:
         self.data, self.seed, self.context = data, settings.seed, context
         self.painter, self.products = Painter(data, settings.model.side), data.labels[data.references]
         plan = settings.self_training
-        stride = 1 if plan.weight else max(1, -(-data.crop_count // plan.crops_for(len(data.products))))
+        stride = 1 if plan.weight else stride_for(data.crop_count, plan.crops_for(len(data.products)))
         self.crops = np.arange(0, data.crop_count, stride)
         """The rows of the crops to label. Where only calibration needs that, a large store is sampled."""
         self.student_scenes = len(self.products) * int(np.clip(_STUDENTS_SCENES // len(self.products), 2, _MOST_ROUNDS))

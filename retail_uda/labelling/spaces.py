@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from retail_uda.recognition.gallery import unit
+from retail_uda.rows import in_pieces, stride_for
 
 SPACE_WIDTH = 384
 _NEIGHBOURS = 6
@@ -18,10 +19,6 @@ def class_means(rows: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarra
     """Zero for a class without rows."""
     weights = (1 / np.bincount(labels, minlength=classes)[labels]).astype(np.float32)
     return sparse.csr_array((weights, (labels, np.arange(len(labels)))), (classes, len(labels))) @ rows
-
-
-def in_pieces(rows: np.ndarray, size: int = _ROWS_AT_ONCE) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def nearest_others(rows: np.ndarray, count: int, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +67,7 @@ def whitening(differences: np.ndarray, floor: float) -> np.ndarray:
 
 def neighbour_whitening(rows: np.ndarray, floor: float) -> np.ndarray:
     """Whitening without labels: a crop's nearest neighbours nearly always show the same product."""
-    stride = -(-len(rows) // _ENOUGH_TO_WHITEN)
+    stride = stride_for(len(rows), _ENOUGH_TO_WHITEN)
     neighbours, _ = nearest_others(rows, 3, stride)
     return whitening((rows[::stride, None] - rows[neighbours]).reshape(-1, rows.shape[1]), floor)
 

@@ -11,6 +11,7 @@ from PIL import Image
 from retail_uda.photos.cache import SIDE, PhotoCache
 from retail_uda.photos.reading import Pixels
 from retail_uda.photos.synthesis.scenes import CutOut, cut_out
+from retail_uda.rows import stride_for
 
 UNLABELLED, NONE_OF_OURS = -1, -2
 LARGE_RANGE = 2000
@@ -49,7 +50,7 @@ class TrainingData:
                 if (digest := self.crop_digest(row)) in answers:
                     self.staff_labels[row] = numbers.get(answers[digest], NONE_OF_OURS)
         each = max(_REFERENCES_OF_A_PRODUCT, _REFERENCES // len(products))
-        self.references = np.concatenate([own[:: -(-len(own) // each)] for own in self.rows_by_product])
+        self.references = np.concatenate([own[:: stride_for(len(own), each)] for own in self.rows_by_product])
         """The catalogue's rows that crops are compared with, by product. Very many photos are sampled."""
 
     def numbers_of(self, products: Sequence[str]) -> np.ndarray:

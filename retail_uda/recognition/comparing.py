@@ -5,6 +5,8 @@ from functools import cached_property
 import numpy as np
 import simsimd
 
+from retail_uda.rows import in_pieces
+
 _TOO_MANY_TO_READ, _COMPARED_EXACTLY = 4000, 256
 _ROWS_AT_ONCE = 256
 
@@ -34,6 +36,6 @@ class Prototypes:
 def _in_bytes(rows: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows as whole multiples of a step, and that step."""
     step, whole = float(max(rows.max(), -rows.min(), 1e-9)) / 127, np.empty(rows.shape, np.int8)
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        whole[start : start + _ROWS_AT_ONCE] = np.rint(rows[start : start + _ROWS_AT_ONCE] / step)
+    for rounded, some in zip(in_pieces(whole, _ROWS_AT_ONCE), in_pieces(rows, _ROWS_AT_ONCE), strict=True):
+        rounded[:] = np.rint(some / step)
     return whole, step

@@ -11,6 +11,7 @@ from PIL import Image
 from retail_uda.errors import PhotoError, UserError
 from retail_uda.photos.folders import read_unlabelled
 from retail_uda.photos.reading import Pixels, read_photo
+from retail_uda.rows import stride_for
 
 MOST_HANDS = 500
 _DRAWN_HANDS = 64
@@ -28,7 +29,7 @@ def load_hands(folder: Path | None) -> list[Pixels]:
     # Ego2Hands keeps energy maps and visualisations beside its hands.
     paths = [path for path in read_unlabelled(folder).paths if not _is_ego2hands_extra(Path(path).stem)]
     hands = []
-    for path in paths[:: -(-len(paths) // MOST_HANDS) or 1]:
+    for path in paths[:: stride_for(len(paths), MOST_HANDS)]:
         try:
             image = read_photo(path, alpha=True)
         except PhotoError as error:
