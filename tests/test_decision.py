@@ -11,6 +11,7 @@ from retail_uda.calibration.readout import Witnessed, fit_readout
 from retail_uda.labelling.consensus import Witness
 from retail_uda.labelling.groups import Group
 from retail_uda.labelling.opinions import Sightings
+from retail_uda.recognition import comparing
 from retail_uda.recognition.checking import verdict
 from retail_uda.recognition.comparing import Prototypes
 from retail_uda.recognition.decision import LOWEST_ACCEPTED, decide
@@ -145,6 +146,29 @@ def test_without_a_teacher_a_synced_photo_rings_up_only_where_a_trained_one_may(
     gallery = Gallery(np.float32([[1, 0]]), np.array([0]), np.array([VOUCHED]), [group], 2, 0.0, np.zeros(2))
     synced = gallery.with_catalogue_photos({1: [np.float32([0, 0.5])]})
     assert (synced.prototypes[1].tolist(), synced.bars[1]) == ([0, 1], bar)
+
+
+@given(strategies.lists(strategies.tuples(strategies.integers(0, 2), strategies.integers(0, PRODUCTS)), max_size=5))
+def test_an_edited_gallery_compares_as_one_that_was_made_so(readout, edits):
+    gallery, groups = readout.gallery, [group for group in readout.gallery.groups if group]
+    photos = np.hstack([readout.student(views(range(14), 5)), readout.teacher(views(range(14), 6))])
+    for number, (kind, product) in enumerate(edits):
+        gallery = [
+            gallery.with_enrolled({product: photos[number : number + 2]}),
+            gallery.with_catalogue_photos({product: photos[[number]]}),
+            gallery.with_answers({groups[3 * product + number]: product - 1}),
+        ][kind]
+    afresh, (student, teacher) = replace(gallery, origin=None), np.hsplit(photos, [gallery.student_width])
+    np.testing.assert_allclose(gallery.student_similarities(student), afresh.student_similarities(student), atol=1e-5)
+    np.testing.assert_allclose(*(own.teacher_similarities(teacher[0]) for own in (gallery, afresh)), atol=1e-5)
+
+
+def test_an_answer_centres_only_the_two_products_that_it_is_about(readout, monkeypatch):
+    gallery, crop, centred = readout.gallery, readout.student(views([0], 5)), []
+    gallery.student_similarities(crop)
+    monkeypatch.setattr(comparing, "Prototypes", lambda rows: centred.append(len(rows)) or Prototypes(rows))
+    gallery.with_answers({gallery.groups[-1]: 7}).student_similarities(crop)
+    assert centred == [np.isin(gallery.owners, [2, 7]).sum()]
 
 
 def test_a_check_accuses_only_what_is_clearly_another_product(readout):

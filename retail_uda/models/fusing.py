@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 from timm.layers import BatchNormAct2d
 from timm.models import EfficientNet, MobileNetV3
@@ -18,11 +19,15 @@ def fuse_norms(backbone: nn.Module) -> None:
     for block in backbone.modules() if isinstance(backbone, _FAMILIES) else ():
         for convolution, norm in pairwise(block.children()):
             if type(convolution) is nn.Conv2d and type(norm) is BatchNormAct2d:
-                convolution.forward = partial(_convolve, convolution, norm, convolution.forward)
-                norm.forward = partial(_activate, norm, norm.forward)
+                _fuse(convolution, norm)
 
 
-def _convolve(layer: nn.Conv2d, norm: BatchNormAct2d, unfused: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+def _fuse(convolution: nn.Module, norm: nn.Module) -> None:
+    convolution.forward = partial(_convolve, convolution, norm, convolution.forward)
+    norm.forward = partial(_activate, norm, norm.forward)
+
+
+def _convolve(layer: Any, norm: Any, unfused: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
     if norm.training:
         return unfused(maps)
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
@@ -31,5 +36,5 @@ def _convolve(layer: nn.Conv2d, norm: BatchNormAct2d, unfused: Callable[[Tensor]
     return functional.conv2d(maps, weight, shift, layer.stride, layer.padding, layer.dilation, layer.groups)
 
 
-def _activate(norm: BatchNormAct2d, unfused: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
+def _activate(norm: Any, unfused: Callable[[Tensor], Tensor], maps: Tensor) -> Tensor:
     return unfused(maps) if norm.training else norm.act(norm.drop(maps))

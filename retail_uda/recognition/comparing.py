@@ -33,6 +33,20 @@ class Prototypes:
         return _in_bytes(self._rows)
 
 
+class Amended:
+    """Prototypes that are `earlier` ones but for a few, which may also follow them."""
+
+    def __init__(self, earlier: Prototypes | Amended, places: np.ndarray, rows: np.ndarray) -> None:
+        self._earlier, self._places, self._own = earlier, places, Prototypes(rows)
+
+    def similarities(self, embeddings: np.ndarray) -> np.ndarray:
+        found = self._earlier.similarities(embeddings)
+        added = np.count_nonzero(self._places >= found.shape[-1])
+        found = np.concatenate([found, np.empty((*found.shape[:-1], added), found.dtype)], axis=-1)
+        found[..., self._places] = self._own.similarities(embeddings)
+        return found
+
+
 def _in_bytes(rows: np.ndarray) -> tuple[np.ndarray, float]:
     """The rows as whole multiples of a step, and that step."""
     step, whole = float(max(rows.max(), -rows.min(), 1e-9)) / 127, np.empty(rows.shape, np.int8)

@@ -1,12 +1,12 @@
 """The prototypes that a crop's embedding is compared with: catalogue photos, groups of store crops, enrolments."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from retail_uda.recognition.comparing import Prototypes
+from retail_uda.recognition.comparing import Amended, Prototypes
 
 NOBODY = -1
 """The owner of crops that show none of the products."""
@@ -49,6 +49,8 @@ class Gallery:
     """What the embeddings of catalogue photos have in common, and those of store crops lack."""
     teacher_saw_scenes: bool = False
     """Whether its prototypes of catalogue photos are of scenes too. For a large catalogue that takes too long."""
+    origin: Gallery | None = field(default=None, repr=False)
+    """The gallery that this is an edit of. Centring a supermarket's anew would keep a customer waiting for a second."""
 
     @property
     def width(self) -> int:
@@ -64,7 +66,8 @@ class Gallery:
     def without(self, rows: np.ndarray) -> Gallery:
         kept = np.delete(np.arange(len(self.owners)), rows)
         prototypes, owners, bars = self.prototypes[kept], self.owners[kept], self.bars[kept]
-        return replace(self, prototypes=prototypes, owners=owners, bars=bars, groups=[self.groups[row] for row in kept])
+        groups = [self.groups[row] for row in kept]
+        return replace(self, prototypes=prototypes, owners=owners, bars=bars, groups=groups, origin=None)
 
     def by_product(self, similarities: np.ndarray) -> np.ndarray:
         """The similarity of each product's nearest prototype, and in a last column that of nobody's."""
@@ -112,15 +115,16 @@ class Gallery:
             # One answer may be about a stray crop. The same correction twice is a pattern.
             follows = (alike.max(axis=1) >= _FOLLOWS_FROM) & ((nearest[:, None] == owners[known]).sum(axis=1) > 1)
             owners[guessed[follows]] = nearest[follows]
-        return replace(self, owners=owners, bars=bars)
+        return replace(self, owners=owners, bars=bars, origin=self.origin or self)
 
     def _with_rows(self, prototypes: np.ndarray, owners: list[int], bars: list[float]) -> Gallery:
         return replace(
             self,
-            prototypes=np.vstack([self.prototypes, prototypes], dtype=np.float32),
+            prototypes=np.vstack([self.prototypes, prototypes], dtype=self.prototypes.dtype),
             owners=np.concatenate([self.owners, owners]),
             bars=np.concatenate([self.bars, bars]),
             groups=self.groups + [""] * len(owners),
+            origin=self.origin or self,
         )
 
     def _looks(self, embeddings: np.ndarray) -> list[np.ndarray]:
@@ -140,24 +144,33 @@ class Gallery:
         return length * np.concatenate([unit(look.mean(axis=0)) for look in looks]), bar
 
     @cached_property
-    def _student(self) -> Prototypes:
-        return self._centred(self.prototypes[:, : self.student_width])
+    def _student(self) -> Prototypes | Amended:
+        return self._to_compare(self.prototypes[:, : self.student_width], self.origin._student if self.origin else None)
 
     @cached_property
-    def _teacher(self) -> Prototypes:
-        return self._centred(self.prototypes[:, self.student_width :])
+    def _teacher(self) -> Prototypes | Amended:
+        return self._to_compare(self.prototypes[:, self.student_width :], self.origin._teacher if self.origin else None)
 
-    def _centred(self, prototypes: np.ndarray) -> Prototypes:
-        """Enrolments stay as they are: each is a mean already, and has a bar of its own."""
-        order, centred = np.argsort(self.owners, kind="stable"), np.array(prototypes, np.float32, order="C")
-        drawn = order[((self.owners != NOBODY) & np.isin(self.bars, (VOUCHED, FOR_THE_TEACHER, GUESSED)))[order]]
-        for own in _by_product_in_pieces(drawn, self.owners[drawn]) if self.centring else ():
-            rows, is_group = centred[own], self.is_group[own, None]
+    def _to_compare(self, look: np.ndarray, earlier: Prototypes | Amended | None) -> Prototypes | Amended:
+        if not (self.origin and earlier):
+            return Prototypes(self._centred(look, slice(None)))
+        before, now = self.origin.owners, self.owners
+        moved = np.flatnonzero(before != now[: len(before)])
+        edited = np.flatnonzero(np.isin(now, np.concatenate([before[moved], now[moved], now[len(before) :]])))
+        return Amended(earlier, edited, self._centred(look, edited))
+
+    def _centred(self, look: np.ndarray, which: np.ndarray | slice) -> np.ndarray:
+        """`which` are all the rows of some products. Enrolments stay as they are: each is a mean already."""
+        owners, bars, groups = self.owners[which], self.bars[which], self.is_group[which]
+        order, centred = np.argsort(owners, kind="stable"), np.array(look[which], np.float32, order="C")
+        drawn = order[((owners != NOBODY) & np.isin(bars, (VOUCHED, FOR_THE_TEACHER, GUESSED)))[order]]
+        for own in _by_product_in_pieces(drawn, owners[drawn]) if self.centring else ():
+            rows, is_group = centred[own], groups[own, None]
             crops, photos = (unit((rows * kind).sum(axis=1)) for kind in (is_group, ~is_group))
             centres = unit(crops + _PHOTOS_SAY * photos)
             centres[~crops.any(axis=1)] *= _WITHOUT_CROPS
             centred[own] = rows + self.centring * (centres[:, None] - rows)
-        return Prototypes(centred)
+        return centred
 
     @cached_property
     def is_group(self) -> np.ndarray:
