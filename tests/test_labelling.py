@@ -10,7 +10,7 @@ import pytest
 
 from retail_uda.config.recipes import settings_for
 from retail_uda.demo.packs import draw_pack
-from retail_uda.labelling import blocks
+from retail_uda.labelling import blocks, forecast
 from retail_uda.labelling.artwork import ArtworkMatcher, agreement
 from retail_uda.labelling.consensus import Opinions, Witness, label_crops, student_weight, twins_in_store
 from retail_uda.labelling.descriptor_store import DescriptorStore
@@ -219,6 +219,25 @@ def test_in_a_large_range_the_student_keeps_its_say(train, shop, large_range, sh
     monkeypatch.setattr("retail_uda.labelling.labeller.LARGE_RANGE", large_range)
     finished = RunFolder(train(teacher=str(shop / "teacher.safetensors"))).read_finished()
     assert finished.readout.calibration.teacher_share == share
+
+
+def test_the_forecast_counts_every_picture_that_the_teacher_is_shown(train, shop, few_views, monkeypatch):
+    shown, foreseen, describe = [], [], Teacher.descriptors
+
+    def counting(self, paint, count, *rest):
+        shown.append(count)
+        return describe(self, paint, count, *rest)
+
+    def at_a_second_each(labeller, _):
+        teacher = mock.Mock(side=56, at_once=1)
+        foreseen.append(forecast._teachers_seconds(labeller, teacher))
+        return 0
+
+    monkeypatch.setattr(Teacher, "descriptors", counting)
+    monkeypatch.setattr(forecast, "_seconds", lambda _: 1)
+    monkeypatch.setattr("retail_uda.pipeline.labelling_seconds", at_a_second_each)
+    train(teacher=str(shop / "teacher.safetensors"), steps=None, minutes=0.01)
+    assert foreseen == [sum(shown)]
 
 
 @pytest.mark.parametrize(("products", "share"), [(2000, 0.05), (2001, 0.76)])

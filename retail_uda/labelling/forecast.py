@@ -38,7 +38,7 @@ def _teachers_seconds(labeller: Labeller, teacher: Teacher) -> float:
         painter.crop(crops[number]) if number < len(crops) else painter.plain(references[number - len(crops)])
         for number in np.unique(np.linspace(0, count - 1, teacher.at_once, dtype=int)).tolist()
     ]
-    return _seconds(lambda: teacher.study(sample)) * count / len(sample)
+    return _seconds(lambda: teacher.study(sample)) * labeller.viewer.teacher_pictures / len(sample)
 
 
 def _seconds(work: Callable[[], object]) -> float:

@@ -32,6 +32,14 @@ class Viewer:
         self.crops = np.arange(0, data.crop_count, stride)
         """The rows of the crops to label. Where only calibration needs that, a large store is sampled."""
         self.student_scenes = len(self.products) * int(np.clip(_STUDENTS_SCENES // len(self.products), 2, _MOST_ROUNDS))
+        # Without crops, scenes are all that there is to set thresholds by.
+        rounds = np.clip(_TEACHERS_SCENES // len(self.products), 0 if len(self.crops) else 1, _MOST_ROUNDS)
+        self._teacher_scenes = len(self.products) * int(rounds)
+
+    @property
+    def teacher_pictures(self) -> int:
+        """How many the teacher is shown in a run."""
+        return len(self.products) + self._teacher_scenes + len(self.crops) + _TEACHERS_NON_PRODUCTS
 
     def student(self, network: Network, plain: bool = False) -> Sightings:
         painter, references = self.painter, self.data.references
@@ -45,10 +53,8 @@ class Viewer:
 
     def teacher(self, teacher: Teacher) -> Sightings:
         painter, references = Painter(self.data, teacher.side), self.data.references
-        # Without crops, scenes are all that there is to set thresholds by.
-        rounds = int(np.clip(_TEACHERS_SCENES // len(references), 0 if len(self.crops) else 1, _MOST_ROUNDS))
         plain = teacher.descriptors(lambda number: painter.plain(references[number]), len(references), "catalogue")
-        scenes = teacher.descriptors(lambda number: self._scene(painter, number), rounds * len(references), "scenes")
+        scenes = teacher.descriptors(lambda number: self._scene(painter, number), self._teacher_scenes, "scenes")
         crops = teacher.descriptors(
             lambda number: painter.crop(self.crops[number]), len(self.crops), "store crops", np.float16
         )
