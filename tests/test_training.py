@@ -6,6 +6,7 @@ import selectors
 import shutil
 import socket
 from types import SimpleNamespace
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -324,11 +325,23 @@ def test_mistakes_are_named_and_do_not_spoil_the_folder(train, changes, message)
         assert RunFolder(train()).read_checkpoint().step == 4
 
 
-@pytest.mark.parametrize(("labelling", "said"), [(60, "should end by"), (3600, "about 61.9 minutes in all")])
-def test_a_run_says_at_once_when_it_will_end(labelling, said, caplog):
+@pytest.mark.parametrize(("work", "said"), [(60, "should end by"), (3600, "about 60.3 minutes in all")])
+def test_a_run_says_at_once_when_it_will_end(work, said, caplog):
     caplog.set_level("INFO", "retail_uda")
-    announce_end(Settings(), 31, labelling)
+    announce_end(Settings(), 31, work)
     assert said in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("minutes", "products", "step_seconds", "steps"),
+    [(None, 31, 1, 393), (None, 320, 1, 1260), (None, 10_000, 1, 1500), (None, 31, 10, 48), (5, 31, 1, 60)],
+)
+def test_slow_labelling_costs_steps_only_when_minutes_are_given(minutes, products, step_seconds, steps, monkeypatch):
+    monkeypatch.setattr(length, "Painter", mock.Mock())
+    context = mock.Mock(ranks=1, on_gpu=False, on_main=lambda work: work())
+    trainer = mock.Mock(settings=Settings(minutes=minutes), context=context, **{"data.products": range(products)})
+    a_day_ago = length.time.monotonic() - 86_400
+    assert length.steps_that_fit(trainer, a_day_ago, 0, step_seconds) == steps
 
 
 def test_a_download_takes_a_mirrors_endless_timeout(monkeypatch):

@@ -20,7 +20,7 @@ Adapt a model from catalogue photos to a store's crops, and write RUN/model.onnx
   --from RUN          Start from this finished run. Products may be added and dropped.
   --labelled DIR      Store photos in one folder per product, to train on.
   --test DIR          Labelled photos to score. They never affect the model.
-  --minutes N         About how long to take. By default up to 8, and more past 60 products.
+  --minutes N         About how long to take. Too few cost accuracy.
   --backbone NAME     The student: a name or a file of weights. (default: {backbone})
   --teacher NAME      The frozen teacher: a name, a file of weights, or none. (default: {teacher})
   --shop DIR          The folder of the shop's own changes. By default it lies beside the run.

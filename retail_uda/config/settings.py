@@ -244,9 +244,9 @@ class Settings:
     teacher: Annotated[str, arg(metavar="NAME|FILE|none")] = "none"
     """The frozen teacher: siglip, a timm model's name, a file of weights, or none."""
     steps: Count | None = None
-    """The run's length. By default, what fits in --minutes."""
+    """The run's length. By default 300 and 3 for each product, or what fits in --minutes."""
     minutes: Positive | None = None
-    """About how long the run should take. By default up to 8, and more past 60 products."""
+    """About how long the run should take. Too few cost accuracy."""
     batch_size: Annotated[int, Field(ge=2)] = 16
     """Photos per domain in a step, over all GPUs together."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0

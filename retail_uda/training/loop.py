@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.runs.folder import Record, RunFolder, blank_network
 from retail_uda.runs.journal import Journal
 from retail_uda.training.distributed import DistributedContext
-from retail_uda.training.length import planned_seconds, steps_that_fit
+from retail_uda.training.length import most_steps, steps_that_fit, time_steps
 from retail_uda.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -44,14 +45,19 @@ class Loop:
             self.trainer.restore(checkpoint)
             self.started, self.saved_step = started - checkpoint.seconds, checkpoint.step
 
+    @cached_property
+    def step_seconds(self) -> float:
+        return time_steps(self.trainer)
+
     def begin(self, other_images: float) -> int:
         """Fix the run's length, and return it. The other stages will pass `other_images` through the network."""
         record = self.record
         if not self.resumed:
             self.trainer.objective.begin()
             if record.steps is None:
-                steps = self.settings.steps
-                record.steps = steps_that_fit(self.trainer, self.started, other_images) if steps is None else steps
+                record.steps = self.settings.steps
+                if record.steps is None:
+                    record.steps = steps_that_fit(self.trainer, self.started, other_images, self.step_seconds)
                 record.machine = {
                     "device": self.context.device.type,
                     "processes": self.context.ranks,
@@ -91,7 +97,11 @@ class Loop:
 
     def _announce(self, checkpoint: Checkpoint | None) -> None:
         settings, context, products = self.settings, self.context, len(self.data.products)
-        minutes = planned_seconds(settings, products) / 60
+        length = f"{settings.steps} steps"
+        if settings.minutes:
+            length = f"about {settings.minutes:.3g} minutes in all"
+        elif settings.steps is None:
+            length = f"up to {most_steps(settings, products, context.on_gpu)} steps"
         classes, crops = ("classes", "target photos") if settings.benchmark else ("products", "store crops")
         log.info(
             "Training %s with %s on %s (%d photos) and %s, on %s in %s: %s.",
@@ -102,9 +112,7 @@ class Loop:
             f"{self.data.crop_count} {crops}",
             f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
             context.precision,
-            f"{'about' if settings.minutes else 'up to'} {minutes:.3g} minutes in all"
-            if settings.steps is None
-            else f"{settings.steps} steps",
+            length,
         )
         if checkpoint:
             log.info(
