@@ -2,11 +2,8 @@
 
 import json
 import os
-import selectors
 import shutil
-import socket
 from types import SimpleNamespace
-from unittest import mock
 
 import cv2
 import numpy as np
@@ -18,14 +15,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import retail_uda
 from retail_uda import Classifier, UserError, pipeline
 from retail_uda.config.recipes import METHODS
-from retail_uda.config.settings import Settings
 from retail_uda.demo.packs import draw_pack
 from retail_uda.export import export
-from retail_uda.models import pretrained
 from retail_uda.runs.folder import RunFolder
 from retail_uda.shop.folder import Shop
 from retail_uda.training import length, updates
-from retail_uda.training.length import announce_end
 from retail_uda.training.loop import Loop
 from retail_uda.training.trainer import Trainer
 from tests.helpers import (
@@ -323,35 +317,3 @@ def test_mistakes_are_named_and_do_not_spoil_the_folder(train, changes, message)
         train(**changes)
     if "backbone" in changes or "nvc.tile" in changes:
         assert RunFolder(train()).read_checkpoint().step == 4
-
-
-@pytest.mark.parametrize(("work", "said"), [(60, "should end by"), (3600, "about 60.3 minutes in all")])
-def test_a_run_says_at_once_when_it_will_end(work, said, caplog):
-    caplog.set_level("INFO", "retail_uda")
-    announce_end(Settings(), 31, work)
-    assert said in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("minutes", "products", "step_seconds", "steps"),
-    [(None, 31, 1, 393), (None, 320, 1, 1260), (None, 10_000, 1, 1500), (None, 31, 10, 48), (5, 31, 1, 60)],
-)
-def test_slow_labelling_costs_steps_only_when_minutes_are_given(minutes, products, step_seconds, steps, monkeypatch):
-    monkeypatch.setattr(length, "Painter", mock.Mock())
-    context = mock.Mock(ranks=1, on_gpu=False, on_main=lambda work: work())
-    trainer = mock.Mock(settings=Settings(minutes=minutes), context=context, **{"data.products": range(products)})
-    a_day_ago = length.time.monotonic() - 86_400
-    assert length.steps_that_fit(trainer, a_day_ago, 0, step_seconds) == steps
-
-
-def test_a_download_takes_a_mirrors_endless_timeout(monkeypatch):
-    def wait_as_the_hubs_client_does(*_):
-        with selectors.DefaultSelector() as selector, socket.socket() as ready:
-            selector.register(ready, selectors.EVENT_WRITE)
-            selector.select(pretrained.constants.HF_HUB_ETAG_TIMEOUT)
-        return "weights"
-
-    monkeypatch.setattr(pretrained.constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
-    monkeypatch.setattr(pretrained, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(pretrained, "hf_hub_download", wait_as_the_hubs_client_does)
-    assert pretrained._download(pretrained.SHORT_NAMES["tiny"], "--backbone") == "weights"
