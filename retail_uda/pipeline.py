@@ -24,7 +24,6 @@ from retail_uda.runs.folder import Record, RunFolder
 from retail_uda.runs.inputs import check_settings, open_photos
 from retail_uda.runs.opening import open_run, revisit
 from retail_uda.training.distributed import DistributedContext
-from retail_uda.training.length import announce_end, fewest_steps
 from retail_uda.training.loop import Loop
 
 Scorer = Callable[[Predict, bool], dict[str, Any]]
@@ -115,8 +114,7 @@ def _fit(record: Record, run: RunFolder, context: DistributedContext, negatives:
 
     if not loop.resumed:
         if settings.steps is None:
-            stepping = loop.step_seconds * fewest_steps(settings, len(data.products), context.on_gpu, loop.step_seconds)
-            announce_end(settings, len(data.products), stepping + labelling_seconds(labeller, network))
+            loop.allowance.announce_end(loop.step_seconds, labelling_seconds(labeller, network))
         trainer.use_labels(labeller.warm_start(network))
     steps = loop.begin(labeller.images_to_come())
 

@@ -4,13 +4,13 @@ import logging
 import math
 import statistics
 import time
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
 import torch
 
-from retail_uda.config.settings import Settings
 from retail_uda.photos.synthesis.painter import Painter
 from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.training.trainer import Trainer
@@ -33,44 +33,51 @@ def default_steps(products: int) -> int:
     return 300 + 3 * products
 
 
-def planned_seconds(settings: Settings, products: int) -> float:
-    return 60 * (settings.minutes or default_minutes(products))
+@dataclass(frozen=True)
+class Allowance:
+    """The time and the steps that a run may take."""
+
+    minutes: float | None
+    """As the user gave them."""
+    products: int
+    on_gpu: bool
+
+    def __str__(self) -> str:
+        return f"about {self.minutes:.3g} minutes in all" if self.minutes else f"up to {self.most_steps} steps"
+
+    @property
+    def seconds(self) -> float:
+        return 60 * (self.minutes or default_minutes(self.products))
+
+    @property
+    def most_steps(self) -> float:
+        """A fast machine need not fill the default time."""
+        return math.inf if self.minutes else default_steps(self.products) * (5 if self.on_gpu else 1)
+
+    def steps(self, step_seconds: float, seconds_left: float = 0) -> int:
+        """As many as fit, but only `--minutes` may let a slow teacher cost the student its steps."""
+        reserved = _LEAST_SHARE * self.seconds if self.minutes else min(self.seconds, 60 * _MINUTES_FOR_STEPS)
+        return max(_FEWEST_STEPS, round(min(max(seconds_left, reserved) / step_seconds, self.most_steps)))
+
+    def announce_end(self, step_seconds: float, labelling_seconds: float) -> None:
+        """A slow machine may need longer than was planned."""
+        needed = labelling_seconds + step_seconds * self.steps(step_seconds) + _EXPORT_SECONDS
+        end = f"{datetime.now() + timedelta(seconds=max(self.seconds, needed)):%A %H:%M}"
+        if needed <= self.seconds:
+            log.info("The run should end by %s.", end)
+        else:
+            log.info("On this machine the photos need longer: about %.1f minutes in all, until %s.", needed / 60, end)
 
 
-def most_steps(settings: Settings, products: int, on_gpu: bool) -> float:
-    """A fast machine need not fill the default time."""
-    return math.inf if settings.minutes else default_steps(products) * (5 if on_gpu else 1)
-
-
-def fewest_steps(settings: Settings, products: int, on_gpu: bool, step_seconds: float) -> int:
-    """However long the labelling takes. Only `--minutes` may let a slow teacher cost the student its steps."""
-    planned = planned_seconds(settings, products)
-    seconds = _LEAST_SHARE * planned if settings.minutes else min(planned, 60 * _MINUTES_FOR_STEPS)
-    return max(_FEWEST_STEPS, round(min(seconds / step_seconds, most_steps(settings, products, on_gpu))))
-
-
-def announce_end(settings: Settings, products: int, work_seconds: float) -> None:
-    """The work is the labelling and the fewest steps, so a slow machine may need longer than was planned."""
-    planned, needed = planned_seconds(settings, products), work_seconds + _EXPORT_SECONDS
-    end = f"{datetime.now() + timedelta(seconds=max(planned, needed)):%A %H:%M}"
-    if needed <= planned:
-        log.info("The run should end by %s.", end)
-    else:
-        log.info("On this machine the photos need longer: about %.1f minutes in all, until %s.", needed / 60, end)
-
-
-def steps_that_fit(trainer: Trainer, started: float, other_images: float, step_seconds: float) -> int:
-    """The steps that bring the whole run to its minutes. The other stages pass `other_images` through the network."""
-    settings, context, products = trainer.settings, trainer.context, len(trainer.data.products)
+def other_seconds(trainer: Trainer, other_images: float, step_seconds: float) -> float:
+    """Of the export, and of the other stages, which will pass `other_images` through the network."""
+    settings, context = trainer.settings, trainer.context
     painter, count = Painter(trainer.data, settings.model.side), 64 * context.ranks
     before = time.monotonic()
     context.map_images(trainer.network.eval().features, lambda _: painter.plain(0), count)
     # On a GPU this would time little but the start of the loader.
     image_seconds = min((time.monotonic() - before) / count, step_seconds / settings.batch_size)
-    other_work = other_images * image_seconds + _EXPORT_SECONDS
-    left = planned_seconds(settings, products) - (time.monotonic() - started) - other_work
-    fitting = round(min(left / step_seconds, most_steps(settings, products, context.on_gpu)))
-    return context.on_main(lambda: max(fitting, fewest_steps(settings, products, context.on_gpu, step_seconds)))
+    return other_images * image_seconds + _EXPORT_SECONDS
 
 
 def time_steps(trainer: Trainer) -> float:

@@ -22,7 +22,7 @@ from retail_uda.runs.checkpoint import Checkpoint
 from retail_uda.runs.folder import Record, RunFolder, blank_network
 from retail_uda.runs.journal import Journal
 from retail_uda.training.distributed import DistributedContext
-from retail_uda.training.length import most_steps, steps_that_fit, time_steps
+from retail_uda.training.length import Allowance, other_seconds, time_steps
 from retail_uda.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Loop:
         self.record, self.run, self.data, self.context, self.settings = record, run, data, context, record.settings
         self.started, self.saved_at, self.saved_step = started, time.monotonic(), 0
         self.journal: Journal | None = None
+        self.allowance = Allowance(self.settings.minutes, len(data.products), context.on_gpu)
         checkpoint = run.read_checkpoint()
         self.resumed, self.step = checkpoint is not None, checkpoint.step if checkpoint else 0
         self._announce(checkpoint)
@@ -57,7 +58,7 @@ class Loop:
             if record.steps is None:
                 record.steps = self.settings.steps
                 if record.steps is None:
-                    record.steps = steps_that_fit(self.trainer, self.started, other_images, self.step_seconds)
+                    record.steps = self._steps_that_fit(other_images)
                 record.machine = {
                     "device": self.context.device.type,
                     "processes": self.context.ranks,
@@ -95,13 +96,13 @@ class Loop:
         if self.journal and figures:
             self.journal.add(self.step, self._seconds(), figures)
 
+    def _steps_that_fit(self, other_images: float) -> int:
+        step_seconds = self.step_seconds
+        left = self.allowance.seconds - other_seconds(self.trainer, other_images, step_seconds) - self._seconds()
+        return self.context.on_main(lambda: self.allowance.steps(step_seconds, left))
+
     def _announce(self, checkpoint: Checkpoint | None) -> None:
         settings, context, products = self.settings, self.context, len(self.data.products)
-        length = f"{settings.steps} steps"
-        if settings.minutes:
-            length = f"about {settings.minutes:.3g} minutes in all"
-        elif settings.steps is None:
-            length = f"up to {most_steps(settings, products, context.on_gpu)} steps"
         classes, crops = ("classes", "target photos") if settings.benchmark else ("products", "store crops")
         log.info(
             "Training %s with %s on %s (%d photos) and %s, on %s in %s: %s.",
@@ -112,7 +113,7 @@ class Loop:
             f"{self.data.crop_count} {crops}",
             f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
             context.precision,
-            length,
+            self.allowance if settings.steps is None else f"{settings.steps} steps",
         )
         if checkpoint:
             log.info(
