@@ -90,7 +90,7 @@ def swaps(model: StoreModel, test: PhotoSet) -> dict[str, float]:
 
 def harder_cartons(model: StoreModel, bench: Bench) -> Figures:
     rng, test = np.random.default_rng(0), bench.photos("grocery", "test")
-    counters, some = [clutter(224, rng) for _ in range(46)], test.pick(range(0, len(test), 4))
+    counters = [clutter(224, rng) for _ in range(46)]
     hands = [
         paste_hand(one, hand, rng, 0.7, 0.85)
         for one, hand in zip(counters, load_hands(bench.data / "hands"), strict=False)
@@ -101,7 +101,7 @@ def harder_cartons(model: StoreModel, bench: Bench) -> Figures:
     }
     hard = model.scores(bench.photos("grocery", "graded", "hard"))
     turned = {
-        f"{degrees} degrees": model.scores(some, [turned_by(degrees, path) for path in some.paths])
+        f"{degrees} degrees": model.scores(test, [turned_by(degrees, path) for path in test.paths])
         for degrees in (0, 45, 90, 180)
     }
     rightly = {turn: scores["accepted"] * scores["of those, right"] for turn, scores in turned.items()}
