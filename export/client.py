@@ -10,6 +10,7 @@ import onnxruntime
 SURE, BEYOND_DOUBT, SECONDED, GUESSED = 0.9, 0.99, 0.8, 9
 TURNS = ((2, 4, 6), (1, 3, 5, 7))
 """In eighths of a turn."""
+SLANT_ZOOM, LARGEST_SLANTED = 1.15, 448
 
 
 class Look(NamedTuple):
@@ -56,7 +57,8 @@ class Client:
         as_given = rgb
         for tries in TURNS if self.calibration["turns"] else ():
             if look.probability * look.familiarity < SURE or self._needs_seconding(look):
-                pictures = [_turned(as_given, eighths) for eighths in tries]
+                start = _slanted(as_given) if tries[0] % 2 else as_given
+                pictures = [np.rot90(start, eighths // 2) for eighths in tries]
                 each_way = [(rgb, first, look), *((picture, *self._first_look(picture)) for picture in pictures)]
                 fits = np.array([similarities[self.owners >= 0].max() for _, similarities, _ in each_way])
                 fits[0] += 0.05
@@ -125,14 +127,25 @@ class Client:
         return best
 
 
-def _turned(rgb: np.ndarray, eighths: int) -> np.ndarray:
-    """An odd number of eighths turns the crop as if it were square, and mirrors it into the corners."""
-    if eighths % 2:
-        size = np.array(rgb.shape[:2])[:, None, None]
-        down, across = (np.indices(rgb.shape[:2]) + 0.5) / size - 0.5
-        places = np.abs(0.5 + np.array([down + across, across - down]) * 0.5**0.5)
-        rgb = rgb[*((1 - np.abs(1 - places)) * size).astype(int).clip(max=size - 1)]
-    return np.rot90(rgb, eighths // 2)
+def _slanted(rgb: np.ndarray) -> np.ndarray:
+    """Turned by an eighth as if it were square, zoomed in, and mirrored into the corners."""
+    size = np.array(rgb.shape[:2])[:, None, None]
+    new_size = size.clip(max=LARGEST_SLANTED)
+    down, across = (np.indices(new_size.ravel()) + 0.5) / new_size - 0.5
+    places = np.float32((0.5 + np.array([down + across, across - down]) * 0.5**0.5 / SLANT_ZOOM) * size - 0.5)
+    # Lanczos's filter. A simpler one leaves a ripple, which makes a pack less familiar to the teacher.
+    taps = np.floor(places) + np.arange(-2, 4, dtype=np.float32)[:, None, None, None]
+    weights = np.sinc(taps - places) * np.sinc((taps - places) / 3)
+    weights /= weights.sum(axis=0)
+    rim = int(size.max()) // 8 + 4
+    planes = np.pad(rgb.transpose(2, 0, 1), ((0, 0), (rim, rim), (rim, rim)), "symmetric")
+    rows, columns = (taps + rim).astype(int).swapaxes(0, 1)
+    turned = sum(
+        planes.reshape(3, -1).take(rows[row] * planes.shape[2] + columns[column], axis=1)
+        * (weights[row, 0] * weights[column, 1])
+        for row, column in np.ndindex(6, 6)
+    )
+    return np.uint8(np.round(turned).clip(0, 255)).transpose(1, 2, 0)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

@@ -69,10 +69,23 @@ def test_a_slanted_pack_is_rung_up(runtime, degrees):
     assert statuses(runtime, [pack.rotate(degrees, fillcolor=(127,) * 3)], info) == ["accepted"]
 
 
-@pytest.mark.parametrize("eighths", range(8))
-def test_the_sample_client_turns_a_crop_as_the_library_does(eighths):
-    square = np.asarray(Image.fromarray(PACKS[0][:4, :4]).resize((96, 96)))
-    assert np.abs(client._turned(square, eighths) - turned(square, [eighths])[0].astype(float)).mean() < 2
+SLANTS = {"library": lambda square: turned(square, [1])[0], "sample client": client._slanted}
+
+
+def test_the_sample_client_slants_a_crop_as_the_library_does():
+    square = np.asarray(Image.fromarray(PACKS[0]).resize((96, 96)))
+    assert np.abs(client._slanted(square) - turned(square, [1])[0].astype(float)).mean() < 0.5
+
+
+@pytest.mark.parametrize("slant", SLANTS.values(), ids=SLANTS)
+def test_a_slant_leaves_no_ripple_on_fine_print(slant):
+    def stripes(places):
+        return 128 + 100 * np.sin(places * np.pi / 2)
+
+    down, across = np.indices((96, 96)) - 47.5
+    slanted = slant(np.uint8(np.dstack([stripes(across).round()] * 3)))[..., 0]
+    exact = stripes((across - down) * 0.5**0.5 / 1.15)
+    assert np.abs(slanted - exact)[24:72, 24:72].max() < 4
 
 
 def test_a_model_that_was_not_calibrated_for_turns_tries_none(runtime):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -10,6 +11,8 @@ from retail_uda.photos.reading import Photo, Pixels, read_photo, squash
 from retail_uda.recognition.model_file import ModelInfo
 
 _MOST_PIXELS_HELD = 1_000_000
+# The box around a slanted pack is larger than the pack. A closer view also has less of the made-up corners.
+_SLANT_ZOOM = 1.15
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,6 @@ def turned(square: Pixels, eighths: Sequence[int]) -> list[Pixels]:
 
 def _slanted(square: Pixels) -> Pixels:
     """Its corners are filled with a mirror image, since black ones would be unlike any crop."""
-    rim = len(square) // 4
-    padded = Image.fromarray(np.pad(square, ((rim, rim), (rim, rim), (0, 0)), "symmetric"))
-    return np.asarray(padded.rotate(45, Image.Resampling.BILINEAR))[rim:-rim, rim:-rim]
+    turn = cv2.getRotationMatrix2D(((len(square) - 1) / 2,) * 2, 45, _SLANT_ZOOM)
+    # Pillow's filters leave a faint ripple, which makes a pack less familiar to the teacher.
+    return cv2.warpAffine(square, turn, square.shape[:2], flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
