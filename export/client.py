@@ -131,8 +131,9 @@ def _slanted(rgb: np.ndarray) -> np.ndarray:
     """Turned by an eighth as if it were square, zoomed in, and mirrored into the corners."""
     size = np.array(rgb.shape[:2])[:, None, None]
     new_size = size.clip(max=LARGEST_SLANTED)
-    down, across = (np.indices(new_size.ravel()) + 0.5) / new_size - 0.5
-    places = np.float32((0.5 + np.array([down + across, across - down]) * 0.5**0.5 / SLANT_ZOOM) * size - 0.5)
+    down, across = (np.indices(new_size.ravel().tolist()) + 0.5) / new_size - 0.5
+    shares = 0.5 + np.array([down + across, across - down]) * 0.5**0.5 / SLANT_ZOOM
+    places = (shares * size - 0.5).astype(np.float32)
     # Lanczos's filter. A simpler one leaves a ripple, which makes a pack less familiar to the teacher.
     taps = np.floor(places) + np.arange(-2, 4, dtype=np.float32)[:, None, None, None]
     weights = np.sinc(taps - places) * np.sinc((taps - places) / 3)
@@ -145,7 +146,7 @@ def _slanted(rgb: np.ndarray) -> np.ndarray:
         * (weights[row, 0] * weights[column, 1])
         for row, column in np.ndindex(6, 6)
     )
-    return np.uint8(np.round(turned).clip(0, 255)).transpose(1, 2, 0)
+    return np.round(turned).clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
