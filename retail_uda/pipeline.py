@@ -113,7 +113,8 @@ def _fit(record: Record, run: RunFolder, context: DistributedContext, negatives:
         }
 
     if not loop.resumed:
-        if settings.steps is None:
+        # With given steps and no teacher, the steps' own progress bar soon says as much.
+        if settings.steps is None or settings.teacher != "none":
             loop.allowance.announce_end(loop.step_seconds, labelling_seconds(labeller, network))
         trainer.use_labels(labeller.warm_start(network))
     steps = loop.begin(labeller.images_to_come())

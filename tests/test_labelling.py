@@ -236,7 +236,7 @@ def test_the_forecast_counts_every_picture_that_the_teacher_is_shown(train, shop
     monkeypatch.setattr(Teacher, "descriptors", counting)
     monkeypatch.setattr(forecast, "_seconds", lambda _: 1)
     monkeypatch.setattr("retail_uda.pipeline.labelling_seconds", at_a_second_each)
-    train(teacher=str(shop / "teacher.safetensors"), steps=None, minutes=0.01)
+    train(teacher=str(shop / "teacher.safetensors"))
     assert foreseen == [sum(shown)]
 
 

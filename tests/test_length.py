@@ -12,6 +12,13 @@ def test_a_run_says_at_once_when_it_will_end(labelling, said, caplog):
     assert said in caplog.text
 
 
+@pytest.mark.parametrize(("steps", "said"), [(0, "about 1.0 minutes"), (6000, "about 101.0 minutes")])
+def test_given_steps_decide_the_end_whatever_the_minutes(steps, said, caplog):
+    caplog.set_level("INFO", "retail_uda")
+    Allowance(30, 31, on_gpu=False, given_steps=steps).announce_end(1, 40)
+    assert said in caplog.text
+
+
 @pytest.mark.parametrize(
     ("minutes", "products", "step_seconds", "steps"),
     [(None, 31, 1, 393), (None, 320, 1, 1260), (None, 10_000, 1, 1500), (None, 31, 10, 48), (5, 31, 1, 60)],

@@ -111,6 +111,12 @@ def test_the_test_photos_do_not_change_the_length(train, shop, monkeypatch):
     assert len({RunFolder(run).read_record().steps for run in runs}) == 1
 
 
+def test_timing_the_steps_leaves_no_trace_in_the_weights(train, shop):
+    student = {"backbone": str(shop / "cnn" / "model.safetensors"), **NO_ARTWORK}
+    timed = train("timed", steps=None, minutes=0.001, **student)
+    assert_same_weights(timed, train(steps=RunFolder(timed).read_record().steps, **student))
+
+
 def test_the_python_call_trains_as_the_command_does(train, given, tmp_path):
     retail_uda.train(out=tmp_path / "called", steps=4, **given, **NO_ARTWORK, **MINUTE | {"model": {"side": 32}})
     assert_same_weights(tmp_path / "called", train())

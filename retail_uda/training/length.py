@@ -41,8 +41,12 @@ class Allowance:
     """As the user gave them."""
     products: int
     on_gpu: bool
+    given_steps: int | None = None
+    """They overrule the minutes."""
 
     def __str__(self) -> str:
+        if self.given_steps is not None:
+            return f"{self.given_steps} steps"
         return f"about {self.minutes:.3g} minutes in all" if self.minutes else f"up to {self.most_steps} steps"
 
     @property
@@ -61,12 +65,13 @@ class Allowance:
 
     def announce_end(self, step_seconds: float, labelling_seconds: float) -> None:
         """A slow machine may need longer than was planned."""
-        needed = labelling_seconds + step_seconds * self.steps(step_seconds) + _EXPORT_SECONDS
-        end = f"{datetime.now() + timedelta(seconds=max(self.seconds, needed)):%A %H:%M}"
-        if needed <= self.seconds:
+        steps, planned = (self.steps(step_seconds), self.seconds) if self.given_steps is None else (self.given_steps, 0)
+        needed = labelling_seconds + step_seconds * steps + _EXPORT_SECONDS
+        end = f"{datetime.now() + timedelta(seconds=max(planned, needed)):%A %H:%M}"
+        if needed <= planned:
             log.info("The run should end by %s.", end)
         else:
-            log.info("On this machine the photos need longer: about %.1f minutes in all, until %s.", needed / 60, end)
+            log.info("On this machine the run needs about %.1f minutes in all, until %s.", needed / 60, end)
 
 
 def other_seconds(trainer: Trainer, other_images: float, step_seconds: float) -> float:

@@ -35,7 +35,7 @@ class Loop:
         self.record, self.run, self.data, self.context, self.settings = record, run, data, context, record.settings
         self.started, self.saved_at, self.saved_step = started, time.monotonic(), 0
         self.journal: Journal | None = None
-        self.allowance = Allowance(self.settings.minutes, len(data.products), context.on_gpu)
+        self.allowance = Allowance(self.settings.minutes, len(data.products), context.on_gpu, self.settings.steps)
         checkpoint = run.read_checkpoint()
         self.resumed, self.step = checkpoint is not None, checkpoint.step if checkpoint else 0
         self._announce(checkpoint)
@@ -113,7 +113,7 @@ class Loop:
             f"{self.data.crop_count} {crops}",
             f"{context.ranks} x {context.device.type}" if context.ranks > 1 else context.device.type,
             context.precision,
-            self.allowance if settings.steps is None else f"{settings.steps} steps",
+            self.allowance,
         )
         if checkpoint:
             log.info(
